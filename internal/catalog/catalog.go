@@ -1,0 +1,293 @@
+// Package catalog is the one model of an operator catalog: packages, their
+// channels and their bundles. It reads and writes file-based catalogs, as
+// directories and as images, and validates and edits them. Other formats are
+// readers and writers in the subpackages.
+//
+// A Catalog holds whatever was read, valid or not; Validate judges it. Large
+// values stay on disk until they are asked for (see Value), so even a big
+// catalog takes a few megabytes. A Catalog is safe for concurrent use while
+// nothing edits it.
+package catalog
+
+import (
+	"fmt"
+	"iter"
+	"slices"
+	"strings"
+)
+
+// The schemas that have a meaning in a file-based catalog.
+const (
+	SchemaPackage      = "olm.package"
+	SchemaChannel      = "olm.channel"
+	SchemaBundle       = "olm.bundle"
+	SchemaDeprecations = "olm.deprecations"
+)
+
+// Catalog is a set of packages. The zero value is an empty catalog.
+type Catalog struct {
+	// Packages are sorted by name. Put keeps them so.
+	Packages []*Package
+	// Others are the blobs of custom schemas, in the order read.
+	Others []*Blob
+}
+
+// Package is an olm.package blob together with the blobs that belong to it.
+type Package struct {
+	Name           string
+	DefaultChannel string
+	Description    string
+	// Icon is an Icon, or zero.
+	Icon       Value
+	Properties []Property
+
+	// Channels and Bundles are sorted by name. Catalog.Put keeps them so.
+	Channels []*Channel
+	Bundles  []*Bundle
+	// Deprecations has at most one element in a valid catalog.
+	Deprecations []*Deprecations
+
+	// Implied is set when other blobs name the package but it has no
+	// olm.package blob, as after rendering one bundle.
+	Implied bool
+	Origin  Origin
+}
+
+// Icon is the picture of a package.
+type Icon struct {
+	Data      []byte `json:"base64data"`
+	MediaType string `json:"mediatype"`
+}
+
+// Channel is an upgrade graph over some of a package's bundles.
+type Channel struct {
+	Name       string
+	Package    string
+	Entries    []Entry
+	Properties []Property
+	Origin     Origin
+}
+
+// Entry is a bundle's place in one channel: the versions that it upgrades.
+type Entry struct {
+	Name      string   `json:"name"`
+	Replaces  string   `json:"replaces,omitempty"`
+	Skips     []string `json:"skips,omitempty"`
+	SkipRange string   `json:"skipRange,omitempty"`
+}
+
+// Bundle is an olm.bundle blob: the record of one version of a package.
+type Bundle struct {
+	Name    string
+	Package string
+	// Image is empty for a bundle that is installed from its Objects.
+	Image         string
+	Properties    []Property
+	RelatedImages []RelatedImage
+	Origin        Origin
+}
+
+// RelatedImage is an image that a bundle needs at run time.
+type RelatedImage struct {
+	Name  string `json:"name"`
+	Image string `json:"image"`
+}
+
+// Deprecations is an olm.deprecations blob.
+type Deprecations struct {
+	Package string
+	Entries []Deprecation
+	Origin  Origin
+}
+
+// Deprecation tells the users of a package, channel or bundle to move on.
+type Deprecation struct {
+	Reference Reference `json:"reference"`
+	Message   string    `json:"message"`
+}
+
+// Reference names a channel or bundle of a package or, without a name, the
+// package itself.
+type Reference struct {
+	Schema string `json:"schema"`
+	Name   string `json:"name,omitempty"`
+}
+
+// Blob is a document of a custom schema, kept as it was read.
+type Blob struct {
+	Schema  string
+	Package string
+	Name    string
+	// Value is the whole document.
+	Value  Value
+	Origin Origin
+}
+
+// Origin is where a blob was read. It is zero for one made in memory.
+type Origin struct {
+	File string `json:"file,omitempty"`
+	Line int    `json:"line,omitempty"`
+}
+
+func (o Origin) String() string {
+	if o.Line == 0 {
+		return o.File
+	}
+	return fmt.Sprintf("%s:%d", o.File, o.Line)
+}
+
+// Part is a *Package, *Channel, *Bundle, *Deprecations or *Blob.
+type Part interface {
+	putIn(*Catalog)
+}
+
+// New returns a catalog of the given parts.
+func New(parts ...Part) *Catalog {
+	c := &Catalog{}
+	c.Put(parts...)
+	return c
+}
+
+// Put files each part under its package. It overrides nothing and connects
+// nothing: a duplicate stays for Validate to report. To publish a bundle in
+// its channels, use Add.
+func (c *Catalog) Put(parts ...Part) {
+	for _, part := range parts {
+		part.putIn(c)
+	}
+}
+
+// Merge puts all of other into c. The two then share their parts.
+func (c *Catalog) Merge(other *Catalog) {
+	for _, p := range other.Packages {
+		c.Put(p)
+	}
+	c.Others = append(c.Others, other.Others...)
+}
+
+func (p *Package) putIn(c *Catalog) {
+	head := *p
+	head.Channels, head.Bundles, head.Deprecations = nil, nil, nil
+	switch known := c.Package(p.Name); {
+	case p.Implied:
+	case known != nil && known.Implied:
+		head.Channels, head.Bundles, head.Deprecations = known.Channels, known.Bundles, known.Deprecations
+		*known = head
+	default:
+		c.Packages = insert(c.Packages, &head)
+	}
+	for _, ch := range p.Channels {
+		ch.putIn(c)
+	}
+	for _, b := range p.Bundles {
+		b.putIn(c)
+	}
+	for _, d := range p.Deprecations {
+		d.putIn(c)
+	}
+}
+
+func (ch *Channel) putIn(c *Catalog) {
+	p := c.imply(ch.Package)
+	p.Channels = insert(p.Channels, ch)
+}
+
+func (b *Bundle) putIn(c *Catalog) {
+	p := c.imply(b.Package)
+	p.Bundles = insert(p.Bundles, b)
+}
+
+func (d *Deprecations) putIn(c *Catalog) {
+	p := c.imply(d.Package)
+	p.Deprecations = append(p.Deprecations, d)
+}
+
+func (b *Blob) putIn(c *Catalog) { c.Others = append(c.Others, b) }
+
+func (c *Catalog) imply(name string) *Package {
+	p := c.Package(name)
+	if p == nil {
+		p = &Package{Name: name, Implied: true}
+		c.Packages = insert(c.Packages, p)
+	}
+	return p
+}
+
+// Package returns the package of that name, or nil.
+func (c *Catalog) Package(name string) *Package { return find(c.Packages, name) }
+
+// Bundles yields the bundles of all packages.
+func (c *Catalog) Bundles() iter.Seq[*Bundle] {
+	return func(yield func(*Bundle) bool) {
+		for _, p := range c.Packages {
+			for _, b := range p.Bundles {
+				if !yield(b) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Channel returns the channel of that name, or nil. The package may be nil.
+func (p *Package) Channel(name string) *Channel {
+	if p == nil {
+		return nil
+	}
+	return find(p.Channels, name)
+}
+
+// Bundle returns the bundle of that name, or nil. The package may be nil.
+func (p *Package) Bundle(name string) *Bundle {
+	if p == nil {
+		return nil
+	}
+	return find(p.Bundles, name)
+}
+
+// Deprecation returns the message for a channel or bundle of the package, or
+// for the package itself (SchemaPackage and no name). It is empty if that is
+// not deprecated.
+func (p *Package) Deprecation(schema, name string) string {
+	for _, d := range p.Deprecations {
+		for _, e := range d.Entries {
+			if e.Reference == (Reference{Schema: schema, Name: name}) {
+				return e.Message
+			}
+		}
+	}
+	return ""
+}
+
+// Images returns the bundle's own image and its related images, once each.
+func (b *Bundle) Images() []string {
+	images := []string{b.Image}
+	for _, r := range b.RelatedImages {
+		images = append(images, r.Image)
+	}
+	slices.Sort(images)
+	return slices.DeleteFunc(slices.Compact(images), func(s string) bool { return s == "" })
+}
+
+type named interface{ name() string }
+
+func (p *Package) name() string  { return p.Name }
+func (ch *Channel) name() string { return ch.Name }
+func (b *Bundle) name() string   { return b.Name }
+
+func search[T named](sorted []T, name string) (int, bool) {
+	return slices.BinarySearchFunc(sorted, name, func(t T, name string) int { return strings.Compare(t.name(), name) })
+}
+
+func find[T named](sorted []T, name string) (found T) {
+	if i, ok := search(sorted, name); ok {
+		found = sorted[i]
+	}
+	return found
+}
+
+// insert puts t after any of the same name, so that find returns the first read.
+func insert[T named](sorted []T, t T) []T {
+	i, _ := search(sorted, t.name()+"\x00")
+	return slices.Insert(sorted, i, t)
+}

@@ -1,0 +1,244 @@
+package catalog
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/blang/semver/v4"
+)
+
+// EdgeKind is the field by which an entry upgrades another version.
+type EdgeKind string
+
+// The kinds of edge, named as their fields are.
+const (
+	Replaces  EdgeKind = "replaces"
+	Skips     EdgeKind = "skips"
+	SkipRange EdgeKind = "skipRange"
+)
+
+// Edge is an upgrade from one bundle to another.
+type Edge struct {
+	From string   `json:"from"`
+	To   string   `json:"to"`
+	Kind EdgeKind `json:"kind"`
+}
+
+// Names reports whether the entry replaces or skips that bundle.
+func (e Entry) Names(bundle string) bool {
+	return bundle != "" && (e.Replaces == bundle || slices.Contains(e.Skips, bundle))
+}
+
+// Upgrades reports whether the entry may take the place of the bundle with
+// that name and version. Like OLM, it ignores a skipRange that does not parse.
+func (e Entry) Upgrades(name string, version semver.Version) bool {
+	return e.Name != name && (e.Names(name) || e.skipRange()(version))
+}
+
+func (e Entry) skipRange() semver.Range {
+	if e.SkipRange != "" {
+		if r, err := ParseRange(e.SkipRange); err == nil {
+			return r
+		}
+	}
+	return func(semver.Version) bool { return false }
+}
+
+// ParseRange parses a version range as OLM does: ">=1.0.0 <2.0.0 || 3.x".
+func ParseRange(text string) (semver.Range, error) {
+	// The library accepts an empty alternative, and panics on evaluating it.
+	for alternative := range strings.SplitSeq(text, "||") {
+		if !strings.ContainsAny(alternative, "0123456789") {
+			return nil, fmt.Errorf("%q names no version", strings.TrimSpace(alternative))
+		}
+	}
+	return semver.ParseRange(text)
+}
+
+// Entry returns the entry of that bundle, or nil. The channel may be nil.
+func (ch *Channel) Entry(bundle string) *Entry {
+	if ch != nil {
+		for i := range ch.Entries {
+			if ch.Entries[i].Name == bundle {
+				return &ch.Entries[i]
+			}
+		}
+	}
+	return nil
+}
+
+// Heads returns the entries that no entry replaces or skips, sorted by name.
+// Versions and skipRange play no part. A valid channel has exactly one.
+func (ch *Channel) Heads() []Entry {
+	taken := ch.skipped()
+	for _, e := range ch.Entries {
+		taken[e.Replaces] = true
+	}
+	var heads []Entry
+	for _, e := range ch.Entries {
+		if !taken[e.Name] {
+			heads = append(heads, e)
+		}
+	}
+	slices.SortFunc(heads, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
+	return heads
+}
+
+// Head returns the entry at which every upgrade in the channel ends.
+func (ch *Channel) Head() (Entry, error) {
+	switch heads := ch.Heads(); len(heads) {
+	case 0:
+		return Entry{}, errors.New("no channel head found in graph")
+	case 1:
+		return heads[0], nil
+	default:
+		return Entry{}, fmt.Errorf("multiple channel heads found in graph: %s", strings.Join(entryNames(heads), ", "))
+	}
+}
+
+// Order returns the entries that may be installed, best first: the head, then
+// along replaces, without those that any entry skips.
+func (ch *Channel) Order() ([]Entry, error) {
+	chain, err := ch.chain()
+	if err != nil {
+		return nil, err
+	}
+	skipped := ch.skipped()
+	return slices.DeleteFunc(chain, func(e Entry) bool { return skipped[e.Name] }), nil
+}
+
+// Upgrades returns the entries to which an installed bundle may move in one
+// step, best first. The bundle need not be in the channel; if it is on the
+// chain, only entries nearer the head count.
+func (ch *Channel) Upgrades(name string, version semver.Version) ([]Entry, error) {
+	order, err := ch.Order()
+	if err != nil {
+		return nil, err
+	}
+	if i := slices.IndexFunc(order, func(e Entry) bool { return e.Name == name }); i >= 0 {
+		order = order[:i]
+	}
+	return slices.DeleteFunc(order, func(e Entry) bool { return !e.Upgrades(name, version) }), nil
+}
+
+// Edges returns every edge between two entries of one of p's channels.
+func (p *Package) Edges(ch *Channel) []Edge {
+	versions := p.versions(ch)
+	var edges []Edge
+	for _, to := range ch.Entries {
+		if _, ok := versions[to.Replaces]; ok {
+			edges = append(edges, Edge{to.Replaces, to.Name, Replaces})
+		}
+		for _, skip := range to.Skips {
+			if _, ok := versions[skip]; ok {
+				edges = append(edges, Edge{skip, to.Name, Skips})
+			}
+		}
+		if to.SkipRange == "" {
+			continue
+		}
+		inRange := to.skipRange()
+		for _, from := range ch.Entries {
+			if from.Name != to.Name && inRange(versions[from.Name]) {
+				edges = append(edges, Edge{from.Name, to.Name, SkipRange})
+			}
+		}
+	}
+	return edges
+}
+
+// DeadEnds returns the entries of one of p's channels from which no upgrade
+// leads to the head, although they are not the head.
+func (p *Package) DeadEnds(ch *Channel) ([]Entry, error) {
+	order, err := ch.Order()
+	if err != nil {
+		return nil, err
+	}
+	// Going down from the head, an entry is alive if a live one upgrades it.
+	versions := p.versions(ch)
+	alive := map[string]bool{order[0].Name: true}
+	var ranges []semver.Range
+	reaches := func(name string) bool {
+		return alive[name] || slices.ContainsFunc(ranges, func(r semver.Range) bool { return r(versions[name]) })
+	}
+	for _, e := range order {
+		if !reaches(e.Name) {
+			continue
+		}
+		alive[e.Name], alive[e.Replaces] = true, true
+		for _, skip := range e.Skips {
+			alive[skip] = true
+		}
+		if e.SkipRange != "" {
+			ranges = append(ranges, e.skipRange())
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(ch.Entries), func(e Entry) bool { return reaches(e.Name) }), nil
+}
+
+// chain follows replaces from the head until it leaves the channel.
+func (ch *Channel) chain() ([]Entry, error) {
+	head, err := ch.Head()
+	if err != nil {
+		return nil, err
+	}
+	byName := make(map[string]Entry, len(ch.Entries))
+	for _, e := range ch.Entries {
+		byName[e.Name] = e
+	}
+	var chain []Entry
+	seen := map[string]bool{}
+	for e, ok := head, true; ok; e, ok = byName[e.Replaces] {
+		chain = append(chain, e)
+		if seen[e.Name] {
+			return nil, fmt.Errorf("detected cycle in replaces chain of upgrade graph: %s", strings.Join(entryNames(chain), " -> "))
+		}
+		seen[e.Name] = true
+	}
+	return chain, nil
+}
+
+// stranded returns the entries that are not skipped and that replaces does
+// not reach from the head without passing a skipped one.
+func (ch *Channel) stranded() ([]Entry, error) {
+	chain, err := ch.chain()
+	if err != nil {
+		return nil, err
+	}
+	covered := ch.skipped()
+	for _, e := range chain {
+		if covered[e.Name] {
+			break
+		}
+		covered[e.Name] = true
+	}
+	return slices.DeleteFunc(slices.Clone(ch.Entries), func(e Entry) bool { return covered[e.Name] }), nil
+}
+
+func (ch *Channel) skipped() map[string]bool {
+	skipped := map[string]bool{}
+	for _, e := range ch.Entries {
+		for _, skip := range e.Skips {
+			skipped[skip] = true
+		}
+	}
+	return skipped
+}
+
+func (p *Package) versions(ch *Channel) map[string]semver.Version {
+	versions := make(map[string]semver.Version, len(ch.Entries))
+	for _, e := range ch.Entries {
+		versions[e.Name] = p.Bundle(e.Name).Version()
+	}
+	return versions
+}
+
+func entryNames(entries []Entry) []string {
+	names := make([]string, len(entries))
+	for i, e := range entries {
+		names[i] = e.Name
+	}
+	return names
+}
