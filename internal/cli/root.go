@@ -1,0 +1,93 @@
+// Package cli is Operon's command line. Each command has a file: flags in, one call, print.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"operon.dev/operon/internal/progress"
+)
+
+// exitInterrupted is the status that shells give a command ended by Ctrl-C.
+const exitInterrupted = 130
+
+// Main runs the command line, whose first element is the program's name, and returns the exit status.
+func Main(args []string) int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	// The first signal lets the command tidy up; a second one ends it at once.
+	context.AfterFunc(ctx, stop)
+
+	root := NewRoot()
+	root.SetArgs(args[1:])
+	err := root.ExecuteContext(ctx)
+	if err == nil {
+		return 0
+	}
+	if ctx.Err() != nil {
+		fmt.Fprintln(os.Stderr, "Interrupted. It is safe to run the command again.")
+		return exitInterrupted
+	}
+	fmt.Fprintln(os.Stderr, "Error:", err)
+	if coded := exitCoder(nil); errors.As(err, &coded) && coded.ExitCode() > 0 {
+		return coded.ExitCode()
+	}
+	return 1
+}
+
+// exitCoder is an error that chooses the exit status.
+type exitCoder interface{ ExitCode() int }
+
+// NewRoot returns the operon command.
+func NewRoot() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "operon",
+		Short:         "Write, run, publish and install Kubernetes operators",
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
+	})
+	addSection(root, "The main job")
+
+	addSection(root, "Writing")
+
+	addSection(root, "Shipping")
+
+	addSection(root, "Bundles and catalogs")
+
+	addSection(root, "Running a cluster")
+
+	root.AddCommand(newVersionCommand())
+	return root
+}
+
+func addSection(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+	for _, command := range commands {
+		command.GroupID = title
+		root.AddCommand(command)
+	}
+}
+
+// newParentCommand returns a command that only holds others. Unlike cobra's default, it fails on an unknown one.
+func newParentCommand(use, short string, children ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   use,
+		Short: short,
+		Args:  cobra.NoArgs,
+		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(children...)
+	return cmd
+}
+
+// reporter shows a command's progress on its standard error.
+func reporter(cmd *cobra.Command) *progress.Reporter { return progress.New(cmd.ErrOrStderr()) }

@@ -1,0 +1,147 @@
+// Package manifest reads and writes the YAML and JSON that users keep Kubernetes objects and settings in.
+// All of Operon reads such files here, so that they may be saved in any usual form and errors carry file and line.
+package manifest
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strconv"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+	"sigs.k8s.io/yaml"
+)
+
+// Source is a place in a file. Line counts from 1, and is 0 when unknown.
+type Source struct {
+	File string `json:"file,omitempty"`
+	Line int    `json:"line,omitempty"`
+}
+
+func (s Source) String() string {
+	if s.Line == 0 {
+		return s.File
+	}
+	return fmt.Sprintf("%s:%d", s.File, s.Line)
+}
+
+// Error is a fault at a place in a file.
+type Error struct {
+	Source
+	Err error
+}
+
+func (e *Error) Error() string { return fmt.Sprintf("%s: %v", e.Source, e.Err) }
+
+func (e *Error) Unwrap() error { return e.Err }
+
+// Errorf returns an Error at this place.
+func (s Source) Errorf(format string, args ...any) error {
+	return &Error{Source: s, Err: fmt.Errorf(format, args...)}
+}
+
+// Document is one non-empty YAML document or JSON value, as JSON.
+type Document struct {
+	Source Source
+	JSON   []byte
+}
+
+// Text returns a file's content as UTF-8 without a byte order mark.
+func Text(data []byte) ([]byte, error) {
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	return text, err
+}
+
+// Documents splits a stream of YAML documents or concatenated JSON objects. The file name only serves messages.
+func Documents(file string, data []byte) ([]Document, error) {
+	text, err := Text(data)
+	if err != nil {
+		return nil, Source{File: file}.Errorf("%w; save the file as UTF-8", err)
+	}
+	if documents, ok := jsonDocuments(file, text); ok {
+		return documents, nil
+	}
+	return yamlDocuments(file, text)
+}
+
+// Unmarshal decodes a file that holds one document into a value with JSON tags. An empty file leaves it unchanged.
+func Unmarshal(file string, data []byte, into any) error {
+	documents, err := Documents(file, data)
+	switch {
+	case err != nil || len(documents) == 0:
+		return err
+	case len(documents) > 1:
+		return documents[1].Source.Errorf("a second document starts here, but this file takes one; merge them or remove one")
+	}
+	if err := json.Unmarshal(documents[0].JSON, into); err != nil {
+		return documents[0].Source.Errorf("%w", err)
+	}
+	return nil
+}
+
+func jsonDocuments(file string, text []byte) (documents []Document, ok bool) {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	line, counted := 1, 0
+	for {
+		var value json.RawMessage
+		if err := decoder.Decode(&value); err != nil {
+			return documents, errors.Is(err, io.EOF)
+		}
+		start := int(decoder.InputOffset()) - len(value)
+		line, counted = line+bytes.Count(text[counted:start], []byte("\n")), start
+		if string(value) != "null" {
+			documents = append(documents, Document{Source{file, line}, value})
+		}
+	}
+}
+
+var (
+	documentMarker = regexp.MustCompile(`^(---|\.\.\.)(\s|$)`)
+	yamlErrorLine  = regexp.MustCompile(`(?s)^yaml: line (\d+): (.*)`)
+)
+
+func yamlDocuments(file string, text []byte) ([]Document, error) {
+	var documents []Document
+	start, startLine := 0, 1
+	finish := func(end int) error {
+		source := Source{file, startLine}
+		value, err := yaml.YAMLToJSON(text[start:end])
+		if err != nil {
+			return syntaxError(source, err)
+		}
+		if string(value) != "null" {
+			documents = append(documents, Document{source, value})
+		}
+		return nil
+	}
+	offset, number := 0, 0
+	for line := range bytes.Lines(text) {
+		number++
+		if documentMarker.Match(line) {
+			if err := finish(offset); err != nil {
+				return nil, err
+			}
+			start, startLine = offset+len("---"), number
+		}
+		offset += len(line)
+	}
+	if err := finish(len(text)); err != nil {
+		return nil, err
+	}
+	return documents, nil
+}
+
+// syntaxError turns the parser's line within a document into a line of the file.
+func syntaxError(document Source, err error) error {
+	match := yamlErrorLine.FindStringSubmatch(err.Error())
+	if match == nil {
+		return document.Errorf("invalid YAML: %w", err)
+	}
+	line, _ := strconv.Atoi(match[1])
+	document.Line += line - 1
+	return document.Errorf("invalid YAML: %s; check the indentation and quotes here", match[2])
+}
