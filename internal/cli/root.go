@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"operon.dev/operon/internal/kube"
 	"operon.dev/operon/internal/progress"
 )
 
@@ -24,6 +25,7 @@ func Main(args []string) int {
 	// The first signal lets the command tidy up; a second one ends it at once.
 	context.AfterFunc(ctx, stop)
 
+	kube.Quiet()
 	root := NewRoot()
 	root.SetArgs(args[1:])
 	err := root.ExecuteContext(ctx)
