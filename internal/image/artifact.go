@@ -1,0 +1,121 @@
+// Package image makes, reads, stores and moves container images, with no daemon.
+//
+// A [Client] talks to registries and keeps images that were built but not yet pushed in a local store.
+// [FromFiles] and [Append] make reproducible images, and [Files] reads one back as a file system.
+package image
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"strings"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/empty"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"github.com/google/go-containerregistry/pkg/v1/types"
+)
+
+// Artifact is what a reference names: a [v1.Image], or a [v1.ImageIndex] with an image for each platform.
+type Artifact interface {
+	MediaType() (types.MediaType, error)
+	Digest() (v1.Hash, error)
+	Size() (int64, error)
+	RawManifest() ([]byte, error)
+}
+
+// DefaultPlatform is Linux on this machine's architecture.
+func DefaultPlatform() v1.Platform {
+	return v1.Platform{OS: "linux", Architecture: runtime.GOARCH}
+}
+
+// Index joins images of different platforms. A single image stays as it is.
+func Index(images ...v1.Image) (Artifact, error) {
+	if len(images) == 1 {
+		return images[0], nil
+	}
+	var index v1.ImageIndex = empty.Index
+	for _, img := range images {
+		config, err := img.ConfigFile()
+		if err != nil {
+			return nil, err
+		}
+		format, err := FormatOf(img)
+		if err != nil {
+			return nil, err
+		}
+		index = mutate.AppendManifests(mutate.IndexMediaType(index, format.mediaTypes().index),
+			mutate.IndexAddendum{Add: img, Descriptor: v1.Descriptor{Platform: config.Platform()}})
+	}
+	return index, nil
+}
+
+// Images returns the image itself, or the images of an index without its attestations.
+func Images(a Artifact) ([]v1.Image, error) {
+	index, ok := a.(v1.ImageIndex)
+	if !ok {
+		img, err := ForPlatform(a, v1.Platform{})
+		return []v1.Image{img}, err
+	}
+	entries, err := platformEntries(index)
+	if err != nil {
+		return nil, err
+	}
+	images := make([]v1.Image, len(entries))
+	for i, entry := range entries {
+		if images[i], err = index.Image(entry.Digest); err != nil {
+			return nil, err
+		}
+	}
+	return images, nil
+}
+
+// ErrPlatform means that an image does not exist for the platform asked for.
+var ErrPlatform = errors.New("no image for the platform")
+
+// ForPlatform returns the first image of a that runs on want. The zero platform matches any.
+func ForPlatform(a Artifact, want v1.Platform) (v1.Image, error) {
+	var offered []string
+	switch a := a.(type) {
+	case v1.Image:
+		if want.OS == "" {
+			return a, nil
+		}
+		config, err := a.ConfigFile()
+		if err != nil {
+			return nil, err
+		}
+		platform := config.Platform()
+		if platform == nil || platform.Satisfies(want) {
+			return a, nil
+		}
+		offered = append(offered, platform.String())
+	case v1.ImageIndex:
+		entries, err := platformEntries(a)
+		if err != nil {
+			return nil, err
+		}
+		for _, entry := range entries {
+			if entry.Platform == nil || entry.Platform.Satisfies(want) {
+				return a.Image(entry.Digest)
+			}
+			offered = append(offered, entry.Platform.String())
+		}
+	}
+	return nil, fmt.Errorf("%w %s: it has [%s]", ErrPlatform, want, strings.Join(offered, ", "))
+}
+
+func platformEntries(index v1.ImageIndex) ([]v1.Descriptor, error) {
+	manifest, err := index.IndexManifest()
+	if err != nil {
+		return nil, err
+	}
+	var entries []v1.Descriptor
+	for _, entry := range manifest.Manifests {
+		attestation := entry.Platform != nil && entry.Platform.OS == "unknown"
+		if entry.MediaType.IsImage() && !attestation {
+			entries = append(entries, entry)
+		}
+	}
+	return entries, nil
+}
