@@ -5,9 +5,7 @@ import (
 	"log"
 	"net/http/httptest"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/google/go-containerregistry/pkg/registry"
@@ -15,6 +13,7 @@ import (
 
 	"operon.dev/operon/internal/cli"
 	"operon.dev/operon/internal/home"
+	"operon.dev/operon/internal/testenv"
 )
 
 func TestMain(m *testing.M) {
@@ -23,14 +22,6 @@ func TestMain(m *testing.M) {
 }
 
 func TestScripts(t *testing.T) {
-	// Scripts have no home directory, so they are told where Go's caches are.
-	goVariables := []string{"GOCACHE", "GOMODCACHE", "GOFLAGS", "CGO_ENABLED"}
-	out, err := exec.Command("go", append([]string{"env"}, goVariables...)...).Output()
-	if err != nil {
-		t.Fatal(err)
-	}
-	goValues := strings.Split(string(out), "\n")
-
 	testscript.Run(t, testscript.Params{
 		Dir:                 filepath.Join("testdata", "script"),
 		RequireExplicitExec: true,
@@ -39,10 +30,7 @@ func TestScripts(t *testing.T) {
 			env.Defer(server.Close)
 			env.Setenv("REGISTRY", server.Listener.Addr().String())
 			env.Setenv(home.Variable, filepath.Join(env.WorkDir, ".operon"))
-			env.Setenv("GOPROXY", "off")
-			for i, name := range goVariables {
-				env.Setenv(name, goValues[i])
-			}
+			env.Vars = append(env.Vars, testenv.GoEnv()...)
 			return nil
 		},
 	})

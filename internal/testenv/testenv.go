@@ -102,3 +102,17 @@ func Eventually(t testing.TB, check func() error) {
 		time.Sleep(pause)
 	}
 }
+
+// GoEnv returns the variables that let the go command work offline, with this machine's caches, under another HOME.
+var GoEnv = sync.OnceValue(func() []string {
+	names := []string{"GOCACHE", "GOMODCACHE", "GOFLAGS", "CGO_ENABLED", "GOTOOLCHAIN"}
+	out, err := exec.Command("go", append([]string{"env"}, names...)...).Output()
+	if err != nil {
+		panic(fmt.Sprintf("go env: %v", err))
+	}
+	env := []string{"GOPROXY=off"}
+	for i, value := range strings.Split(string(out), "\n")[:len(names)] {
+		env = append(env, names[i]+"="+value)
+	}
+	return env
+})
