@@ -3,6 +3,7 @@ module operon.dev/operon
 go 1.26.3
 
 require (
+	github.com/bmatcuk/doublestar/v4 v4.10.9 // indirect
 	k8s.io/api v0.37.2 // indirect
 	k8s.io/apiextensions-apiserver v0.37.2 // indirect
 	k8s.io/apimachinery v0.37.2 // indirect

@@ -10,10 +10,11 @@
 package catalog
 
 import (
-	"fmt"
 	"iter"
 	"slices"
 	"strings"
+
+	"operon.dev/operon/internal/manifest"
 )
 
 // The schemas that have a meaning in a file-based catalog.
@@ -50,7 +51,7 @@ type Package struct {
 	// Implied is set when other blobs name the package but it has no
 	// olm.package blob, as after rendering one bundle.
 	Implied bool
-	Origin  Origin
+	Provenance
 }
 
 // Icon is the picture of a package.
@@ -65,7 +66,7 @@ type Channel struct {
 	Package    string
 	Entries    []Entry
 	Properties []Property
-	Origin     Origin
+	Provenance
 }
 
 // Entry is a bundle's place in one channel: the versions that it upgrades.
@@ -84,7 +85,7 @@ type Bundle struct {
 	Image         string
 	Properties    []Property
 	RelatedImages []RelatedImage
-	Origin        Origin
+	Provenance
 }
 
 // RelatedImage is an image that a bundle needs at run time.
@@ -97,7 +98,7 @@ type RelatedImage struct {
 type Deprecations struct {
 	Package string
 	Entries []Deprecation
-	Origin  Origin
+	Provenance
 }
 
 // Deprecation tells the users of a package, channel or bundle to move on.
@@ -119,26 +120,32 @@ type Blob struct {
 	Package string
 	Name    string
 	// Value is the whole document.
-	Value  Value
-	Origin Origin
+	Value Value
+	Provenance
 }
 
-// Origin is where a blob was read. It is zero for one made in memory.
-type Origin struct {
-	File string `json:"file,omitempty"`
-	Line int    `json:"line,omitempty"`
+// Provenance is what a blob brings along from its file. It is zero for one
+// made in memory.
+type Provenance struct {
+	Source manifest.Source
+	// Unknown are the fields that the blob's schema does not have. They are
+	// written back as they were.
+	Unknown []Field
 }
 
-func (o Origin) String() string {
-	if o.Line == 0 {
-		return o.File
-	}
-	return fmt.Sprintf("%s:%d", o.File, o.Line)
+// Field is a member of a JSON object.
+type Field struct {
+	Name  string
+	Value Value
 }
+
+func (p *Provenance) provenance() *Provenance { return p }
 
 // Part is a *Package, *Channel, *Bundle, *Deprecations or *Blob.
 type Part interface {
 	putIn(*Catalog)
+	provenance() *Provenance
+	encode(*encoder)
 }
 
 // New returns a catalog of the given parts.
@@ -163,6 +170,41 @@ func (c *Catalog) Merge(other *Catalog) {
 		c.Put(p)
 	}
 	c.Others = append(c.Others, other.Others...)
+}
+
+// Clone returns a copy that can be edited without changing c.
+func (c *Catalog) Clone() *Catalog {
+	return &Catalog{
+		Packages: cloneEach(c.Packages, func(p *Package) { *p = *p.clone() }),
+		Others:   cloneEach(c.Others, func(*Blob) {}),
+	}
+}
+
+func (p *Package) clone() *Package {
+	q := *p
+	q.Channels = cloneEach(p.Channels, func(ch *Channel) { ch.Entries = cloneEntries(ch.Entries) })
+	q.Bundles = cloneEach(p.Bundles, func(b *Bundle) {
+		b.Properties, b.RelatedImages = slices.Clone(b.Properties), slices.Clone(b.RelatedImages)
+	})
+	q.Deprecations = cloneEach(p.Deprecations, func(d *Deprecations) { d.Entries = slices.Clone(d.Entries) })
+	return &q
+}
+
+func cloneEntries(entries []Entry) []Entry {
+	entries = slices.Clone(entries)
+	for i := range entries {
+		entries[i].Skips = slices.Clone(entries[i].Skips)
+	}
+	return entries
+}
+
+func cloneEach[T any](list []*T, deepen func(*T)) []*T {
+	list = slices.Clone(list)
+	for i, t := range list {
+		list[i] = new(*t)
+		deepen(list[i])
+	}
+	return list
 }
 
 func (p *Package) putIn(c *Catalog) {

@@ -111,7 +111,7 @@ func ParseFacts(properties []Property) (Facts, error) {
 			f.Deprecated = true
 		}
 		if err != nil {
-			return f, fmt.Errorf("properties[%d] (%s): %w", i, p.Type, err)
+			return f, fmt.Errorf("properties[%d] (%s): %w", i, p.Type, inPlainWords("value", err))
 		}
 	}
 	return f, nil
@@ -132,6 +132,15 @@ func CompareBundles(a, b *Bundle) int {
 // Compare orders by version, then by release.
 func (f Facts) Compare(other Facts) int {
 	return cmp.Or(f.Version.Compare(other.Version), slices.CompareFunc(f.Release, other.Release, semver.PRVersion.Compare))
+}
+
+// String returns the version, followed by a dash and the release if there is one.
+func (f Facts) String() string {
+	text, separator := f.Version.String(), "-"
+	for _, id := range f.Release {
+		text, separator = text+separator+id.String(), "."
+	}
+	return text
 }
 
 // identity is the part of Facts that the olm.package property gives.

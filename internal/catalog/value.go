@@ -72,11 +72,17 @@ func (v Value) JSON() ([]byte, error) {
 
 // Decode unmarshals the value into target.
 func (v Value) Decode(target any) error {
-	text, err := v.appendTo(nil)
+	_, err := v.decodeVia(nil, target)
+	return err
+}
+
+// decodeVia is Decode with a buffer, which it returns for reuse.
+func (v Value) decodeVia(buf []byte, target any) ([]byte, error) {
+	buf, err := v.appendTo(buf[:0])
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return json.Unmarshal(text, target, lenient)
+	return buf, json.Unmarshal(buf, target, lenient)
 }
 
 // Equal reports whether both values can be read and mean the same, whatever
