@@ -51,15 +51,15 @@ func (c *Client) cause(target resource, err error) error {
 	switch status := statusOf(err); {
 	case errors.Is(err, context.Canceled):
 		return context.Canceled
+	case errors.As(err, &untrusted):
+		return fmt.Errorf("the certificate of %s is not trusted: %w; put its CA in %s, or pass --skip-tls-verify",
+			host, untrusted.Err, filepath.Join(podmanConfigDir(), "certs.d", host, "ca.crt"))
 	case status == http.StatusNotFound:
 		return fmt.Errorf("%w in the registry%s", ErrNotFound, reasonOf(err))
 	case status == http.StatusUnauthorized || status == http.StatusForbidden:
 		return fmt.Errorf("%w%s; %s", ErrDenied, reasonOf(err), c.credentialAdvice(target))
 	case status != 0:
 		return fmt.Errorf("the registry answered %d %s%s", status, http.StatusText(status), reasonOf(err))
-	case errors.As(err, &untrusted):
-		return fmt.Errorf("the certificate of %s is not trusted: %w; put its CA in %s, or pass --skip-tls-verify",
-			host, untrusted.Err, filepath.Join(podmanConfigDir(), "certs.d", host, "ca.crt"))
 	case errors.Is(err, http.ErrSchemeMismatch) && !c.options.allowsHTTP(host):
 		return fmt.Errorf("%s speaks plain HTTP, which is not encrypted; pass --use-http to allow that", host)
 	case errors.As(err, &network):

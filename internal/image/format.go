@@ -80,7 +80,7 @@ func (f Format) Convert(img v1.Image) (v1.Image, error) {
 		if mediaType != types.DockerLayer && mediaType != types.OCILayer {
 			return nil, fmt.Errorf("a layer of type %s exists only in the image's own format", mediaType)
 		}
-		additions[i] = mutate.Addendum{Layer: layer, MediaType: f.mediaTypes().layer}
+		additions[i] = mutate.Addendum{Layer: retypedLayer{layer, f.mediaTypes().layer}}
 	}
 	converted, err := mutate.Append(f.empty(), additions...)
 	if err != nil {
@@ -92,3 +92,10 @@ func (f Format) Convert(img v1.Image) (v1.Image, error) {
 	}
 	return mutate.ConfigFile(converted, config)
 }
+
+type retypedLayer struct {
+	v1.Layer
+	mediaType types.MediaType
+}
+
+func (l retypedLayer) MediaType() (types.MediaType, error) { return l.mediaType, nil }

@@ -100,7 +100,9 @@ func Append(base v1.Image, edit func(*v1.Config), layers ...Layer) (v1.Image, er
 	if config.Labels == nil {
 		config.Labels = map[string]string{}
 	}
-	edit(config)
+	if edit(config); len(config.Labels) == 0 {
+		config.Labels = nil
+	}
 	return mutate.Config(img, *config)
 }
 

@@ -1,0 +1,141 @@
+package gobuild
+
+import (
+	"context"
+	"debug/buildinfo"
+	"debug/elf"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"strings"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"golang.org/x/mod/modfile"
+
+	"operon.dev/operon/internal/atomicfs"
+	"operon.dev/operon/internal/home"
+	"operon.dev/operon/internal/image"
+	"operon.dev/operon/internal/version"
+)
+
+const (
+	// RuntimePath is the entrypoint of the image that [Runtime] makes.
+	RuntimePath = "/bin/" + runtimeProgram
+	// OpmPath is a link to it, for catalog images.
+	OpmPath = "/bin/opm"
+
+	runtimeProgram = "operon-runtime"
+	runtimePackage = version.Module + "/cmd/" + runtimeProgram
+)
+
+// Runtime returns the image of operon-runtime, or an index if several platforms are given, and puts it on record
+// for [image.Built]. It takes the static program named operon-runtime or operon-runtime-OS-ARCH from beside the
+// running one or from PATH, and builds one that is missing at Operon's own version.
+func Runtime(ctx context.Context, h home.Home, platforms ...v1.Platform) (image.Artifact, error) {
+	o := Options{Home: h, Platforms: platforms}
+	if !slices.ContainsFunc(platforms, isHost) {
+		_, o.Runnable = installedRuntime(HostPlatform())
+	}
+	return assemble(o, contents{Names: []string{RuntimePath, OpmPath}, OwnBase: true}, func(platform v1.Platform, contents contents) (entry, error) {
+		if program, ok := installedRuntime(platform); ok {
+			return adopt(ctx, h, program, contents)
+		}
+		source, err := runtimeSource(h, version.Operon())
+		if err != nil {
+			return entry{}, fmt.Errorf("no static %s for %s lies beside operon or on PATH, and %w", runtimeProgram, platform, err)
+		}
+		return compile(ctx, source, platform, contents)
+	})
+}
+
+func ownDirectory() string {
+	self, _ := os.Executable() // Without it nothing is found beside us.
+	if target, err := filepath.EvalSymlinks(self); err == nil {
+		self = target
+	}
+	return filepath.Dir(self)
+}
+
+func installedRuntime(platform v1.Platform) (string, bool) {
+	names := []string{runtimeProgram + "-" + platform.OS + "-" + platform.Architecture, runtimeProgram}
+	for _, dir := range []string{ownDirectory(), ""} {
+		for _, name := range names {
+			if program, err := exec.LookPath(filepath.Join(dir, name)); err == nil && suits(program, platform) {
+				return program, true
+			}
+		}
+	}
+	return "", false
+}
+
+// suits reports whether program is of our version and runs, with no libraries, on platform.
+func suits(program string, platform v1.Platform) bool {
+	info, err := buildinfo.ReadFile(program)
+	if err != nil || !slices.Contains(info.Settings, debug.BuildSetting{Key: "GOOS", Value: platform.OS}) ||
+		!slices.Contains(info.Settings, debug.BuildSetting{Key: "GOARCH", Value: platform.Architecture}) {
+		return false
+	}
+	if theirs, ours := info.Main.Version, version.Operon(); isPublished(theirs) && isPublished(ours) && theirs != ours {
+		return false
+	}
+	if platform.OS != "linux" {
+		return true
+	}
+	file, err := elf.Open(program)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	return !slices.ContainsFunc(file.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP })
+}
+
+func isPublished(version string) bool {
+	return strings.HasPrefix(version, "v") && !strings.HasSuffix(version, "+dirty")
+}
+
+// adopt copies a program into the cache, so that a running pod's file outlives an upgrade of Operon.
+func adopt(ctx context.Context, h home.Home, program string, contents contents) (entry, error) {
+	info, err := os.Stat(program)
+	if err != nil {
+		return entry{}, err
+	}
+	slot, err := openSlot(ctx, h, program, contents)
+	if err != nil {
+		return entry{}, err
+	}
+	defer slot.close()
+	name := fmt.Sprintf("%d-%d", info.ModTime().UnixNano(), info.Size())
+	if known, ok := slot.load(name); ok {
+		return known, nil
+	}
+	return slot.add(name, contents, func(copied string) error {
+		return atomicfs.Write(copied, 0o755, image.Blob{Open: func() (io.ReadCloser, error) { return os.Open(program) }}.CopyTo)
+	})
+}
+
+// runtimeSource finds the source that this program was built from: its checkout, or else its module version.
+func runtimeSource(h home.Home, ownVersion string) (Options, error) {
+	source := Options{Home: h, Package: runtimePackage}
+	_, thisFile, _, _ := runtime.Caller(0)
+	for _, dir := range []string{filepath.Dir(thisFile), ownDirectory()} {
+		for ; filepath.IsAbs(dir) && dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+			if data, err := os.ReadFile(filepath.Join(dir, "go.mod")); err == nil && modfile.ModulePath(data) == version.Module {
+				source.Dir, source.immutable = dir, strings.HasSuffix(dir, "@"+ownVersion)
+				source.Env = []string{"GOWORK=off"}
+				return source, nil
+			}
+		}
+	}
+	if !isPublished(ownVersion) {
+		return source, fmt.Errorf("this build has no version to fetch; in Operon's source, run: CGO_ENABLED=0 go build -o %s ./cmd/%s", ownDirectory(), runtimeProgram)
+	}
+	source.Dir, source.immutable = filepath.Join(h.Cache, "runtime-source", ownVersion), true
+	source.Flags, source.Env = []string{"-mod=mod"}, []string{"GOWORK=off"}
+	module := fmt.Sprintf("module runtime\n\nrequire %s %s\n", version.Module, ownVersion)
+	return source, atomicfs.WriteFile(filepath.Join(source.Dir, "go.mod"), []byte(module), 0o644)
+}
