@@ -152,7 +152,7 @@ func sweepBuilt(h home.Home) {
 			needed[layer.Digest.Hex] = true
 		}
 	}
-	removeBlobsExcept(builtLayerDir(h), needed)
+	removeOldExcept(builtLayerDir(h), sweepInterval, needed)
 }
 
 func exists(file string) bool {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"net/netip"
+	"net/url"
 	"syscall"
 	"time"
 
@@ -39,7 +40,9 @@ type Options struct {
 	Mirrors []Mirror
 	// CheckDial may refuse an address, after its name is resolved and before it is connected to.
 	CheckDial func(netip.AddrPort) error
-	// Transport, if set, makes the connections in place of the TLS settings and CheckDial.
+	// Proxy, if set, chooses proxies in place of HTTPS_PROXY, HTTP_PROXY and NO_PROXY.
+	Proxy func(*http.Request) (*url.URL, error)
+	// Transport, if set, makes the connections in place of the TLS settings, CheckDial and Proxy.
 	// Retries and the rule on plain HTTP still apply.
 	Transport http.RoundTripper
 	// Progress is told when the local store answers in place of a registry.
@@ -58,6 +61,9 @@ type Client struct {
 func NewClient(options Options) *Client {
 	if options.Keychain == nil {
 		options.Keychain = fileKeychain{options.Home}
+	}
+	if options.Proxy == nil {
+		options.Proxy = http.ProxyFromEnvironment
 	}
 	c := &Client{options: options, store: newStore(options.Home)}
 	c.transport = newTransport(&c.options)

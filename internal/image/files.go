@@ -2,6 +2,7 @@ package image
 
 import (
 	"archive/tar"
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -17,7 +18,7 @@ import (
 
 // Limits bound what unpacking an image may cost.
 type Limits struct {
-	Bytes   int64 // of the files kept in memory
+	Bytes   int64 // of the files kept
 	Scanned int64 // of all layers, uncompressed
 	Entries int   // of all layers
 }
@@ -42,6 +43,28 @@ func Files(img v1.Image, dirs ...string) (fs.FS, error) {
 
 // Files is the package's [Files] under other limits.
 func (l Limits) Files(img v1.Image, dirs ...string) (fs.FS, error) {
+	return l.FilesIn(img, inMemory, dirs...)
+}
+
+// Keeper takes in a file's content, of the size given, and returns where to read it again.
+type Keeper func(content io.Reader, size int64) (io.ReaderAt, error)
+
+func inMemory(content io.Reader, size int64) (io.ReaderAt, error) {
+	data := make([]byte, size)
+	_, err := io.ReadFull(content, data)
+	return bytes.NewReader(data), err
+}
+
+// FilesIn is [Limits.Files] with the content wherever keep puts it. Opened files are [io.ReaderAt]s.
+func (l Limits) FilesIn(img v1.Image, keep Keeper, dirs ...string) (fs.FS, error) {
+	root, err := l.unpack(img, keep, dirs)
+	if err != nil {
+		return nil, err
+	}
+	return root, nil
+}
+
+func (l Limits) unpack(img v1.Image, keep Keeper, dirs []string) (*node, error) {
 	layers, err := img.Layers()
 	if err != nil {
 		return nil, err
@@ -50,7 +73,7 @@ func (l Limits) Files(img v1.Image, dirs ...string) (fs.FS, error) {
 	if err != nil {
 		return nil, err
 	}
-	u := unpacker{limits: l, root: newDirectory(".")}
+	u := unpacker{limits: l, keep: keep, root: newDirectory(".")}
 	for _, dir := range dirs {
 		u.dirs = append(u.dirs, rooted(dir))
 	}
@@ -74,6 +97,7 @@ func rooted(name string) string {
 
 type unpacker struct {
 	limits, used Limits
+	keep         Keeper
 	dirs         []string
 	root         *node
 	layer        int
@@ -184,28 +208,30 @@ func (u *unpacker) add(header *tar.Header, content io.Reader) error {
 		}
 		return nil
 	case header.Typeflag == tar.TypeDir:
-		parent.makeDirectories(base, u.layer)
+		made, _ := parent.makeDirectories(base, u.layer)
+		made.mode, made.uid, made.gid = header.FileInfo().Mode(), header.Uid, header.Gid
 		return nil
 	case header.Typeflag == tar.TypeSymlink:
 		entry.mode, entry.link = fs.ModeSymlink, header.Linkname
 	case header.Typeflag == tar.TypeLink:
 		if target, err := u.root.lookup(rooted(header.Linkname)); err == nil && !target.IsDir() {
-			entry.data = target.data
+			entry.content, entry.size = target.content, target.size
 		} else {
 			entry.mode, entry.link = fs.ModeSymlink, "/"+header.Linkname
 		}
 		// A hard link counts as a copy, since a reader will take it for one.
-		if err := u.reserve(name, int64(len(entry.data))); err != nil {
+		if err := u.reserve(name, entry.size); err != nil {
 			return err
 		}
 	case header.FileInfo().Mode().IsRegular():
 		if err := u.reserve(name, header.Size); err != nil {
 			return err
 		}
-		entry.data = make([]byte, header.Size)
-		if _, err := io.ReadFull(content, entry.data); err != nil {
+		kept, err := u.keep(content, header.Size)
+		if err != nil {
 			return fmt.Errorf("/%s: %w", name, err)
 		}
+		entry.content, entry.size = kept, header.Size
 	default:
 		return nil // Devices and pipes have no content.
 	}

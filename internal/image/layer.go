@@ -187,6 +187,9 @@ func writeEntry(archive *tar.Writer, name string, file File) error {
 	if file.Mode&fs.ModeSticky != 0 {
 		header.Mode |= 0o1000
 	}
+	if file.Mode&fs.ModeSetgid != 0 {
+		header.Mode |= 0o2000
+	}
 	if err := archive.WriteHeader(header); err != nil {
 		return err
 	}

@@ -222,7 +222,7 @@ func (s store) sweep() {
 			}
 		}
 	}
-	removeBlobsExcept(s.blobDir(), needed)
+	removeOldExcept(s.blobDir(), sweepInterval, needed)
 }
 
 func sweepIsDue(dir string) bool {
@@ -250,10 +250,10 @@ func writeBlob(dir string, blob Blob) error {
 	return atomicfs.Write(file, 0o644, blob.CopyTo)
 }
 
-func removeBlobsExcept(dir string, needed map[string]bool) {
+func removeOldExcept(dir string, age time.Duration, needed map[string]bool) {
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
-		if file := filepath.Join(dir, entry.Name()); !needed[entry.Name()] && olderThan(file, sweepInterval) {
+		if file := filepath.Join(dir, entry.Name()); !needed[entry.Name()] && olderThan(file, age) {
 			_ = os.Remove(file)
 		}
 	}

@@ -103,7 +103,7 @@ func (t *hostTransport) transportFor(target *url.URL) (http.RoundTripper, error)
 		return nil, err
 	}
 	stored, _ := t.hosts.LoadOrStore(target.Host, &http.Transport{
-		Proxy:               http.ProxyFromEnvironment,
+		Proxy:               t.options.Proxy,
 		DialContext:         t.options.dial,
 		TLSClientConfig:     config,
 		TLSHandshakeTimeout: pingTimeout,

@@ -1,7 +1,6 @@
 package image
 
 import (
-	"bytes"
 	"errors"
 	"io"
 	"io/fs"
@@ -19,7 +18,9 @@ type node struct {
 	name     string
 	mode     fs.FileMode
 	layer    int // the last one that wrote it
-	data     []byte
+	uid, gid int
+	content  io.ReaderAt
+	size     int64
 	link     string
 	children map[string]*node
 }
@@ -54,17 +55,23 @@ func (n *node) hideOlderThan(layer int) {
 
 // lookup finds a clean path under the root n, following links.
 func (n *node) lookup(name string) (*node, error) {
+	found, _, err := n.resolve(name)
+	if found == nil && err == nil {
+		err = fs.ErrNotExist
+	}
+	return found, err
+}
+
+// resolve returns the path without links that name leads to, and what lies there, if anything.
+func (n *node) resolve(name string) (found *node, resolved string, err error) {
 	for range maxLinks {
 		found, next := n.descend(name)
-		if found == nil {
-			return nil, fs.ErrNotExist
-		}
-		if found.mode&fs.ModeSymlink == 0 {
-			return found, nil
+		if found == nil || found.mode&fs.ModeSymlink == 0 {
+			return found, name, nil
 		}
 		name = next
 	}
-	return nil, errors.New("too many levels of symbolic links")
+	return nil, "", errors.New("too many levels of symbolic links")
 }
 
 // descend stops at the first link on the way to name, and returns the path that it leads to.
@@ -95,7 +102,7 @@ func (n *node) Open(name string) (fs.File, error) {
 		return nil, &fs.PathError{Op: "open", Path: name, Err: err}
 	}
 	if !found.IsDir() {
-		return &openFile{Reader: bytes.NewReader(found.data), node: found}, nil
+		return &openFile{SectionReader: io.NewSectionReader(found.content, 0, found.size), node: found}, nil
 	}
 	dir := &openDirectory{node: found}
 	for _, childName := range slices.Sorted(maps.Keys(found.children)) {
@@ -123,14 +130,14 @@ func (n *node) follow(name string) (*node, error) {
 }
 
 func (n *node) Name() string      { return n.name }
-func (n *node) Size() int64       { return int64(len(n.data)) }
+func (n *node) Size() int64       { return n.size }
 func (n *node) Mode() fs.FileMode { return n.mode }
 func (n *node) IsDir() bool       { return n.mode.IsDir() }
 func (*node) ModTime() time.Time  { return time.Time{} }
 func (*node) Sys() any            { return nil }
 
 type openFile struct {
-	*bytes.Reader
+	*io.SectionReader
 	node *node
 }
 
