@@ -17,8 +17,15 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// FileName is the file that marks a project's root directory.
-const FileName = "PROJECT"
+// Paths in a project.
+const (
+	// FileName is the file that marks a project's root directory.
+	FileName = "PROJECT"
+	// BoilerplateFile holds the comment that starts each scaffolded or generated Go file.
+	BoilerplateFile = "hack/boilerplate.go.txt"
+	// CRDDir holds the generated CustomResourceDefinitions.
+	CRDDir = "config/crd/bases"
+)
 
 // Keys of a project's layout and plugins.
 const (
