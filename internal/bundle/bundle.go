@@ -76,6 +76,8 @@ type Origin struct {
 	Files map[string][]byte
 	// Ignored lists what stood among the manifests and is none: subdirectories, hidden files and other text.
 	Ignored []string
+	// ImageLabels is nil unless the bundle came from an image.
+	ImageLabels map[string]string
 }
 
 // Property is an entry of properties.yaml or dependencies.yaml.

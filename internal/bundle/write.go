@@ -24,7 +24,7 @@ func (b *Bundle) Files() (map[string][]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		base := b.fileName(object)
+		base := b.FileName(object)
 		name := base
 		for i := 0; taken[strings.ToLower(name)]; i++ {
 			name = fmt.Sprintf("dup%d_%s", i, base)
@@ -51,7 +51,8 @@ func (b *Bundle) Files() (map[string][]byte, error) {
 
 var pathSeparators = strings.NewReplacer("/", "-", `\`, "-")
 
-func (b *Bundle) fileName(object manifest.Object) string {
+// FileName returns the name of an object's file in manifests/, barring a clash with another.
+func (b *Bundle) FileName(object manifest.Object) string {
 	gvk := object.GroupVersionKind()
 	parts := []string{object.GetName(), gvk.Group, gvk.Version, strings.ToLower(gvk.Kind)}
 	switch gvk.Kind {

@@ -1,0 +1,82 @@
+package bundle
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"strings"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+
+	"operon.dev/operon/internal/image"
+)
+
+// Load reads a bundle from a directory if there is one of that name, and otherwise from an image.
+func Load(ctx context.Context, client *image.Client, dirOrRef string) (*Bundle, error) {
+	if local, err := IsDir(dirOrRef); err != nil {
+		return nil, err
+	} else if local {
+		return ReadDir(dirOrRef)
+	}
+	img, err := client.Pull(ctx, dirOrRef)
+	if err != nil {
+		return nil, err
+	}
+	return fromImage(img, dirOrRef)
+}
+
+// IsDir tells a directory from an image reference. What can be neither is an error, so that a mistyped
+// directory is not asked of a public registry.
+func IsDir(dirOrRef string) (bool, error) {
+	info, err := os.Stat(dirOrRef)
+	if err == nil {
+		if !info.IsDir() {
+			return false, fmt.Errorf("%s is a file; name a bundle's directory or image", dirOrRef)
+		}
+		return true, nil
+	}
+	if errors.Is(err, fs.ErrPermission) {
+		return false, err
+	}
+	host, _, hasPath := strings.Cut(dirOrRef, "/")
+	namesImage := strings.ContainsAny(dirOrRef, ":@") || hasPath && (strings.Contains(host, ".") || host == "localhost")
+	if !namesImage || filepath.IsAbs(dirOrRef) || strings.HasPrefix(dirOrRef, ".") {
+		return false, fmt.Errorf("there is no directory %s; for an image, give its registry or tag too", dirOrRef)
+	}
+	return false, nil
+}
+
+// FromImage reads the bundle in an image.
+func FromImage(img v1.Image) (*Bundle, error) { return fromImage(img, "") }
+
+func fromImage(img v1.Image, ref string) (*Bundle, error) {
+	config, err := img.ConfigFile()
+	if err != nil {
+		return nil, fmt.Errorf("read the bundle image %s: %w", ref, err)
+	}
+	labels := config.Config.Labels
+	fsys, err := image.Files(img, ManifestsDir, MetadataDir, TestsDir, testsDir(labels))
+	if err != nil {
+		return nil, fmt.Errorf("unpack the bundle image %s: %w", ref, err)
+	}
+	b, err := ReadAt(fsys, ref)
+	if err != nil {
+		return nil, err
+	}
+	b.Origin.ImageLabels = map[string]string{}
+	maps.Copy(b.Origin.ImageLabels, labels)
+	return b, nil
+}
+
+// Image returns the bundle as an image. Equal content gives an equal digest.
+func (b *Bundle) Image() (v1.Image, error) {
+	files, err := b.Files()
+	if err != nil {
+		return nil, err
+	}
+	return image.FromFiles(files, b.Labels())
+}
