@@ -134,3 +134,15 @@ func DefinedAPIs(crd manifest.Object) []schema.GroupVersionKind {
 	add(spec["version"])
 	return apis
 }
+
+// ProvidedAPIs returns the APIs of the CRDs and API services that a CSV owns.
+func ProvidedAPIs(csv *v1alpha1.ClusterServiceVersion) []schema.GroupVersionKind {
+	var apis []schema.GroupVersionKind
+	for _, crd := range csv.Spec.CustomResourceDefinitions.Owned {
+		apis = append(apis, DescribedAPI(crd))
+	}
+	for _, service := range csv.Spec.APIServiceDefinitions.Owned {
+		apis = append(apis, schema.GroupVersionKind{Group: service.Group, Version: service.Version, Kind: service.Kind})
+	}
+	return apis
+}
