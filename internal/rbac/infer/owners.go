@@ -1,0 +1,112 @@
+package infer
+
+import (
+	"slices"
+	"strings"
+
+	"golang.org/x/tools/go/ssa"
+
+	"operon.dev/operon/internal/rbac/infer/flow"
+)
+
+// ownerRule covers what the OwnerReferencesPermissionEnforcement admission
+// plugin asks for: a blocking reference takes the right to update the owner's
+// finalizers, and changing the owners of an existing object the right to delete it.
+func ownerRule(_ *reader, call flow.Call) func(site) {
+	helper := call.Package == utilPackage || call.Package == controllerRuntime
+	switch {
+	case helper && (call.Name == "SetControllerReference" || call.Name == "SetOwnerReference"):
+		return func(s site) {
+			if s.reown(s.Args[1]); s.blocks() {
+				s.needFinalizers(s.objects(s.Args[0]))
+			}
+		}
+	case helper && (call.Name == "RemoveOwnerReference" || call.Name == "RemoveControllerReference"):
+		return func(s site) { s.reown(s.Args[1]) }
+	case call.Package == metaPackage && call.Name == "NewControllerRef":
+		return func(s site) {
+			kinds := s.named(s.origins(s.Args[1]), "Kind")
+			if len(kinds) == 0 || slices.ContainsFunc(kinds, func(k kind) bool { return k.unknown != "" }) {
+				kinds = s.kindsOf(s.origins(s.Args[0]))
+			}
+			s.needFinalizers(s.known(kinds))
+		}
+	case call.Receiver != nil && (call.Name == "SetOwnerReferences" || call.Name == "WithOwnerReferences"):
+		return func(s site) { s.reown(s.Receiver) }
+	case call.Type == "OwnerReferenceApplyConfiguration" && call.Name == "WithBlockOwnerDeletion":
+		return func(s site) { s.needBlockingReference(s.Receiver, s.Args[0]) }
+	}
+	return nil
+}
+
+// blocks reports whether a controllerutil helper sets blockOwnerDeletion.
+func (s site) blocks() bool {
+	byDefault := strings.Contains(s.Name, "Controller")
+	if len(s.Args) < 4 {
+		return byDefault
+	}
+	options := s.Items(s.origins(s.Args[3]))
+	for _, option := range options {
+		calls := s.Calls(option)
+		if len(calls) != 1 || calls[0].Name != "WithBlockOwnerDeletion" || s.mayBeTrue(s.Origins(calls[0].Args[0], option.Frame)) {
+			return true
+		}
+	}
+	return byDefault && len(literalElements(s.Args[3])) == 0
+}
+
+func (s site) needFinalizers(owners []kind) {
+	for _, k := range owners {
+		s.needOn(k, "finalizers", " blocks its deletion", "update")
+	}
+}
+
+// needBlockingReference covers an owner reference that is written out by hand.
+func (s site) needBlockingReference(reference, block ssa.Value) {
+	if !s.mayBeTrue(s.origins(block)) {
+		return
+	}
+	s.needFinalizers(s.known(each(s.reader, "reference", s.origins(reference), func(n *flow.Node) []kind {
+		return pair(groupsOf(s.fieldTexts(n, "APIVersion")), s.fieldTexts(n, "Kind"), "Kind")
+	})))
+}
+
+func (s site) reown(object ssa.Value) {
+	for _, origin := range s.origins(object) {
+		for _, n := range s.Unbox(origin) {
+			s.reowned[s.Place(whole(n))] = true
+		}
+	}
+}
+
+// needAdoption covers the updates and patches of objects whose owners the code sets.
+func (r *reader) needAdoption() {
+	for _, write := range r.writes {
+		if write.changes && write.kind.object != nil && r.isReowned(r.Unbox(write.kind.object)) {
+			write.needOn(write.kind, "", " may change its owners", "delete")
+		}
+	}
+}
+
+func (r *reader) isReowned(objects []*flow.Node) bool {
+	return slices.Contains(each(r, "reowned", objects, func(object *flow.Node) []bool {
+		sources := slices.Concat(r.Copies(object), r.Copies(r.Part(object, "ObjectMeta")))
+		if slices.ContainsFunc(sources, func(n *flow.Node) bool { return r.reowned[r.Place(whole(n))] }) {
+			return []bool{true}
+		}
+		return []bool{r.isReowned(r.converted(object))}
+	}), true)
+}
+
+// converted returns the typed objects that an unstructured one is made from.
+func (r *reader) converted(object *flow.Node) []*flow.Node {
+	var typed []*flow.Node
+	for _, content := range r.Load(r.Part(object, "Object")) {
+		for _, call := range r.Calls(content) {
+			if call.Name == "ToUnstructured" {
+				typed = append(typed, r.Origins(call.Args[0], content.Frame)...)
+			}
+		}
+	}
+	return each(r, "unbox", typed, r.Unbox)
+}
