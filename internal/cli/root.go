@@ -67,6 +67,8 @@ func NewRoot() *cobra.Command {
 
 	addSection(root, "Running a cluster")
 
+	addSection(root, "Embedded cluster", newClusterCommand())
+
 	root.AddCommand(newVersionCommand())
 	return root
 }
