@@ -59,7 +59,7 @@ func NewRoot() *cobra.Command {
 	})
 	addSection(root, "The main job")
 
-	addSection(root, "Writing", newGenerateCommand())
+	addSection(root, "Writing", newInitCommand(), newCreateCommand(), newEditCommand(), newGenerateCommand())
 
 	addSection(root, "Shipping")
 
