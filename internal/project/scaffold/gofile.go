@@ -19,6 +19,7 @@ import (
 
 // goFile is a user's Go file that lines are being added to.
 type goFile struct {
+	repo string
 	text []byte
 	// imports maps the names in use to their import paths.
 	imports map[string]string
@@ -30,7 +31,7 @@ type goFile struct {
 // editGo lets edit add lines to a file. If a marker is gone, the file stays as it is and the user is told what to add.
 func (d *draft) editGo(name string, edit func(*goFile)) {
 	original := d.read(name)
-	f := &goFile{text: original, imports: map[string]string{}}
+	f := &goFile{repo: d.Repo, text: original, imports: map[string]string{}}
 	syntax, err := parser.ParseFile(token.NewFileSet(), name, append([]byte{}, original...), parser.SkipObjectResolution)
 	if original == nil {
 		syntax = &ast.File{}
@@ -76,12 +77,16 @@ func (f *goFile) use(name, importPath string) string {
 	for base, n := name, 2; f.imports[name] != ""; n++ {
 		name = fmt.Sprintf("%s_%d", base, n)
 	}
-	f.imports[name] = importPath
 	spec := strconv.Quote(importPath)
 	if name != path.Base(importPath) {
 		spec = name + " " + spec
 	}
 	f.added = append(f.added, "import "+spec)
+	// The project's own imports are a group of their own.
+	if strings.HasPrefix(importPath, f.repo+"/") && !bytes.Contains(f.text, []byte(`"`+f.repo+"/")) {
+		spec = "\n" + spec
+	}
+	f.imports[name] = importPath
 	// Kubebuilder has its marker among the project's own imports, which is no place for the standard library.
 	if !strings.Contains(importPath, "/") || !f.insert(markerPattern("imports"), spec) {
 		f.incomplete = !f.insert(importBlock, spec) || f.incomplete

@@ -1,0 +1,6 @@
+namespace: memcached-system
+namePrefix: memcached-
+resources:
+- ../crd
+- ../rbac
+- ../manager
