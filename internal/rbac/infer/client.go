@@ -18,7 +18,7 @@ var clientVerbs = map[string]string{
 // clientRule covers controller-runtime's client and the helpers on top of it.
 func clientRule(_ *reader, call flow.Call) func(site) {
 	switch {
-	case call.Package == utilPackage && (call.Name == "CreateOrUpdate" || call.Name == "CreateOrPatch"):
+	case isHelper(call) && (call.Name == "CreateOrUpdate" || call.Name == "CreateOrPatch"):
 		return site.needCreateOr
 	case call.Package != clientPackage || call.Receiver == nil || clientVerbs[call.Name] == "" || objectArgument(call) == nil:
 		return nil
@@ -79,14 +79,12 @@ func (s site) needSubresource() {
 			case "Status":
 				return []string{"status"}
 			case "SubResource":
-				return s.constants(s.Origins(call.Args[0], n.Frame), "subresource")
+				return s.texts(s.Origins(call.Args[0], n.Frame))
 			}
 		}
-		return nil
+		return unknownText
 	})
-	if len(subresources) == 0 {
-		s.unknown(s.Name+" of an unknown subresource", nil)
-	}
+	subresources = s.constants(subresources, "subresource")
 	for _, k := range s.objects(objectArgument(s.Call)) {
 		for _, subresource := range subresources {
 			s.needOn(k, subresource, "'s "+subresource, clientVerbs[s.Name])

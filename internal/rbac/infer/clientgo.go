@@ -119,7 +119,7 @@ func (s site) needRequest(kinds []kind) {
 	}
 	if last := len(s.Args) - 1; s.Signature.Variadic() && subresource == "" {
 		if items := s.Items(s.origins(s.Args[last])); len(items) > 0 {
-			for _, subresource := range s.constants(items, "subresource") {
+			for _, subresource := range s.constants(s.texts(items), "subresource") {
 				for _, k := range kinds {
 					s.needOn(k, subresource, "'s "+subresource, verb)
 				}

@@ -7,8 +7,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 
@@ -88,6 +90,7 @@ func (n Need) compare(other Need) int {
 type Result struct {
 	Needs []Need
 	// Unknown lists the calls whose needs could not be told. A marker must cover each.
+	// Those that carry CoveredMarker are left out.
 	Unknown []Site
 	// Sites counts the calls that need permissions, and Resolved those of them with nothing unknown.
 	Sites, Resolved int
@@ -129,5 +132,22 @@ func Infer(ctx context.Context, options Options) (*Result, error) {
 	result.Needs = slices.CompactFunc(result.Needs, func(a, b Need) bool { return a.compare(b) == 0 })
 	slices.SortFunc(result.Unknown, Site.compare)
 	result.Unknown = slices.CompactFunc(result.Unknown, func(a, b Site) bool { return a.compare(b) == 0 })
+	result.Unknown = slices.DeleteFunc(result.Unknown, func(site Site) bool {
+		return isCovered(dir, site.Position) || site.Via != nil && isCovered(dir, *site.Via)
+	})
 	return result, nil
+}
+
+// CoveredMarker, in a comment on a call's line or by itself on the line above,
+// says that the author has granted what the call needs.
+const CoveredMarker = "+operon:rbac:covered"
+
+func isCovered(dir string, at Position) bool {
+	text, _ := os.ReadFile(filepath.Join(dir, at.File)) // a line that cannot be read has no marker
+	lines := strings.Split("\n"+string(text), "\n")
+	if at.Line < 1 || at.Line >= len(lines) {
+		return false
+	}
+	above := strings.TrimSpace(lines[at.Line-1])
+	return strings.Contains(lines[at.Line], CoveredMarker) || strings.HasPrefix(above, "//") && strings.Contains(above, CoveredMarker)
 }

@@ -34,6 +34,11 @@ const (
 
 func within(pkg, module string) bool { return pkg == module || strings.HasPrefix(pkg, module+"/") }
 
+// isHelper reports whether a call is of controllerutil, parts of which the root package repeats.
+func isHelper(call flow.Call) bool {
+	return call.Package == utilPackage || call.Package == controllerRuntime
+}
+
 // libraries tells the flow analysis how the Kubernetes libraries pass values around.
 func libraries(program *source.Program) flow.Config {
 	return flow.Config{
@@ -61,8 +66,17 @@ func alias(call flow.Call) []ssa.Value {
 	case isFluent(call),
 		call.Receiver != nil && (call.Name == "DeepCopy" || call.Name == "DeepCopyObject" || call.Name == "GetObjectKind"):
 		return []ssa.Value{call.Receiver}
-	case call.Package == "slices" && (call.Name == "Clone" || call.Name == "Clip" || call.Name == "Compact" || call.Name == "DeleteFunc"),
-		call.Package == "maps" && call.Name == "Clone",
+	case call.Package == "slices" && call.Name == "Concat":
+		return literalElements(call.Args[0])
+	case call.Package == "slices" && call.Signature.Results().Len() == 1 && !types.IsInterface(call.Signature.Results().At(0).Type()):
+		var lists []ssa.Value
+		for _, arg := range call.Args {
+			if result, ok := call.Signature.Results().At(0).Type().Underlying().(*types.Slice); ok && types.Identical(arg.Type().Underlying(), result) {
+				lists = append(lists, arg)
+			}
+		}
+		return lists
+	case call.Package == "maps" && call.Name == "Clone",
 		call.Package == apiMachinery+"/pkg/api/meta" && call.Name == "Accessor",
 		call.Package == clientPackage && call.Name == "ApplyConfigurationFromUnstructured":
 		return call.Args[:1]
@@ -91,7 +105,7 @@ func effects(a *flow.Analysis, call flow.Call) {
 		write(call.Receiver, call.Args[0], "Object")
 	case call.Receiver != nil && len(call.Args) == 1 && call.Name == "DeepCopyInto":
 		write(call.Args[0], call.Receiver)
-	case call.Package == clientPackage && call.Type == "Reader", call.Package == utilPackage && strings.HasPrefix(call.Name, "CreateOr"):
+	case call.Package == clientPackage && call.Type == "Reader", isHelper(call) && strings.HasPrefix(call.Name, "CreateOr"):
 		overwrite(objectArgument(call))
 	case decoder.MatchString(call.Name):
 		for _, arg := range call.Args {

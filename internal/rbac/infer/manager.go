@@ -62,7 +62,7 @@ func electionRule(_ *reader, call flow.Call) func(site) {
 	switch {
 	case call.Package == clientGo+"/tools/leaderelection/resourcelock" && strings.HasPrefix(call.Name, "New") && call.Receiver == nil:
 		return func(s site) {
-			for _, lock := range s.constants(s.origins(s.Args[0]), "kind of lock") {
+			for _, lock := range s.constants(s.texts(s.origins(s.Args[0])), "kind of lock") {
 				s.needLock(lock)
 			}
 		}
@@ -82,10 +82,8 @@ func (s site) needManagerElection(options, enabled ssa.Value) {
 		for _, lock := range s.fieldTexts(n, "LeaderElectionResourceLock") {
 			s.needLock(lock)
 		}
-		for _, namespace := range s.fieldTexts(n, "LeaderElectionNamespace") {
-			if namespace != "" && isConstant(namespace) && !s.Unseen(n) {
-				s.unknown("leader election is in the namespace "+namespace+", which may not be the operator's own", nil)
-			}
+		if set := s.fieldTexts(n, "LeaderElectionNamespace"); len(set) == 1 && set[0] != "" && isConstant(set[0]) {
+			s.unknown("leader election is in the namespace "+set[0]+", which may not be the operator's own", nil)
 		}
 	}
 }

@@ -87,6 +87,10 @@ func (r *reader) namedByLibrary(n *flow.Node, field string) []kind {
 // pair joins groups with names. If both vary there is no telling which go together.
 func pair(groups, names []string, field string) []kind {
 	groups = slices.Compact(slices.Sorted(slices.Values(groups)))
+	names = slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+		item, list := strings.CutSuffix(name, "List")
+		return list && slices.Contains(names, item)
+	})
 	if len(groups) > 1 && len(names) > 1 {
 		return unknownKind("its group and name vary apart from each other")
 	}

@@ -13,15 +13,14 @@ import (
 // plugin asks for: a blocking reference takes the right to update the owner's
 // finalizers, and changing the owners of an existing object the right to delete it.
 func ownerRule(_ *reader, call flow.Call) func(site) {
-	helper := call.Package == utilPackage || call.Package == controllerRuntime
 	switch {
-	case helper && (call.Name == "SetControllerReference" || call.Name == "SetOwnerReference"):
+	case isHelper(call) && (call.Name == "SetControllerReference" || call.Name == "SetOwnerReference"):
 		return func(s site) {
 			if s.reown(s.Args[1]); s.blocks() {
 				s.needFinalizers(s.objects(s.Args[0]))
 			}
 		}
-	case helper && (call.Name == "RemoveOwnerReference" || call.Name == "RemoveControllerReference"):
+	case isHelper(call) && (call.Name == "RemoveOwnerReference" || call.Name == "RemoveControllerReference"):
 		return func(s site) { s.reown(s.Args[1]) }
 	case call.Package == metaPackage && call.Name == "NewControllerRef":
 		return func(s site) {
@@ -66,6 +65,7 @@ func (s site) needBlockingReference(reference, block ssa.Value) {
 	if !s.mayBeTrue(s.origins(block)) {
 		return
 	}
+	s.Name = "a reference to an owner"
 	s.needFinalizers(s.known(each(s.reader, "reference", s.origins(reference), func(n *flow.Node) []kind {
 		return pair(groupsOf(s.fieldTexts(n, "APIVersion")), s.fieldTexts(n, "Kind"), "Kind")
 	})))

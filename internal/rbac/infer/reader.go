@@ -182,7 +182,7 @@ func (s site) needOn(k kind, subresource, detail string, verbs ...string) {
 	if subresource != "" {
 		resource += "/" + subresource
 	}
-	why := cmp.Or(s.Name, "owner reference") + " " + cmp.Or(k.name, k.plural) + detail
+	why := s.Name + " " + cmp.Or(k.name, k.plural) + detail
 	if byConvention {
 		why += " (plural by convention)"
 	}
@@ -196,7 +196,7 @@ func (s site) known(kinds []kind) []kind {
 	}
 	return slices.DeleteFunc(kinds, func(k kind) bool {
 		if k.unknown != "" {
-			s.unknown(cmp.Or(s.Name, "owner reference")+" of an unknown kind: "+k.unknown, k.object)
+			s.unknown(s.Name+" of an unknown kind: "+k.unknown, k.object)
 		}
 		return k.unknown != ""
 	})
@@ -206,8 +206,11 @@ func (s site) known(kinds []kind) []kind {
 func (s site) objects(value ssa.Value) []kind { return s.known(s.kindsOf(s.origins(value))) }
 
 // constants returns the known values of a string, and reports the rest.
-func (s site) constants(origins []*flow.Node, what string) []string {
-	return slices.DeleteFunc(s.texts(origins), func(text string) bool {
+func (s site) constants(texts []string, what string) []string {
+	if len(texts) == 0 {
+		texts = unknownText
+	}
+	return slices.DeleteFunc(slices.Clone(texts), func(text string) bool {
 		if !isConstant(text) {
 			s.unknown(s.Name+": the "+what+" is not constant", nil)
 		}

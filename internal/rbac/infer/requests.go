@@ -27,7 +27,7 @@ func requestRule(_ *reader, call flow.Call) func(site) {
 			part := func(name string) []*flow.Node { return s.Written(s.Part(request, name)) }
 			subresources := []string{""}
 			if given := s.Items(part("SubResource")); len(given) > 0 {
-				subresources = s.constants(given, "subresource")
+				subresources = s.constants(s.texts(given), "subresource")
 				if s.webSockets && s.Name == "Post" {
 					verbs = []string{"create", "get"} // a WebSocket opens with a GET
 				}
@@ -71,7 +71,8 @@ func (r *reader) restGroups(clients []*flow.Node) []string {
 
 // handoverRule reports a client that is given to a library whose requests are not read.
 func handoverRule(r *reader, call flow.Call) func(site) {
-	if facts := r.program.Facts[call.Package]; !isForeign(call.Package) || facts != nil && facts.Client || !slices.ContainsFunc(call.Args, isAccess) {
+	facts := r.program.Facts[call.Package]
+	if call.Name != "" && !isForeign(call.Package) || facts != nil && facts.Client || !slices.ContainsFunc(call.Args, isAccess) {
 		return nil
 	}
 	return func(s site) {

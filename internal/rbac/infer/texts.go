@@ -52,7 +52,11 @@ func (r *reader) text(n *flow.Node) []string {
 	}
 	of := func(value ssa.Value) []string { return r.texts(r.Origins(value, n.Frame)) }
 	if sum, ok := n.Value.(*ssa.BinOp); ok && sum.Op == token.ADD {
-		return concatenate(of(sum.X), of(sum.Y))
+		heads, tails := r.Origins(sum.X, n.Frame), of(sum.Y)
+		if slices.Equal(tails, []string{"List"}) { // gvk.Kind += "List" happens once
+			heads = slices.DeleteFunc(slices.Clone(heads), func(head *flow.Node) bool { return head == n })
+		}
+		return concatenate(r.texts(heads), tails)
 	}
 	return each(r, "call", []*flow.Node{n}, func(n *flow.Node) []string {
 		for _, call := range r.Calls(n) {
@@ -155,7 +159,11 @@ func literalElements(list ssa.Value) []ssa.Value {
 
 // fieldTexts returns the values of a string field, which is empty if nothing sets it.
 func (r *reader) fieldTexts(record *flow.Node, steps ...string) []string {
-	origins := r.Load(r.Part(record, steps...))
+	field := r.Part(record, steps...)
+	if set := r.Written(field); record.Opaque() && len(set) > 0 {
+		return r.texts(set)
+	}
+	origins := r.Load(field)
 	if len(origins) == 0 {
 		return []string{""}
 	}

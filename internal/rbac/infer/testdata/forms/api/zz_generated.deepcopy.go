@@ -1,0 +1,3 @@
+package api
+
+func (in *Removed) DeepCopy() *Removed { return in }
