@@ -7,7 +7,10 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"runtime"
 	"strings"
+
+	"golang.org/x/sync/errgroup"
 
 	"operon.dev/operon/internal/manifest"
 )
@@ -107,27 +110,30 @@ func (r *reader) readManifests(dir string) (*Bundle, error) {
 	if err != nil {
 		return nil, r.source(dir).Errorf("%w", err)
 	}
-	var objects []manifest.Object
-	var errs []error
+	var files []*manifestFile
 	for _, entry := range entries {
 		name := path.Join(dir, entry.Name())
-		file := r.source(name).File
+		file := &manifestFile{name: r.source(name).File}
 		if entry.IsDir() || isHidden(name) {
-			r.origin.Ignored = append(r.origin.Ignored, file)
+			r.origin.Ignored = append(r.origin.Ignored, file.name)
 			continue
 		}
-		data, err := r.readFile(name)
-		if err != nil {
+		if file.data, err = r.readFile(name); err != nil {
 			return nil, err
 		}
-		parsed, err := manifest.Parse(file, data)
+		files = append(files, file)
+	}
+	parseAll(files)
+	var objects []manifest.Object
+	var errs []error
+	for _, file := range files {
 		switch {
-		case err == nil:
-			objects, r.origin.Files[file] = append(objects, parsed...), data
-		case manifest.HasExtension(name):
-			errs = append(errs, err)
+		case file.err == nil:
+			objects, r.origin.Files[file.name] = append(objects, file.objects...), file.data
+		case manifest.HasExtension(file.name):
+			errs = append(errs, file.err)
 		default:
-			r.origin.Ignored = append(r.origin.Ignored, file)
+			r.origin.Ignored = append(r.origin.Ignored, file.name)
 		}
 	}
 	if len(errs) > 0 {
@@ -138,6 +144,25 @@ func (r *reader) readManifests(dir string) (*Bundle, error) {
 		return nil, r.source(dir).Errorf("%w", err)
 	}
 	return b, err
+}
+
+type manifestFile struct {
+	name    string
+	data    []byte
+	objects []manifest.Object
+	err     error
+}
+
+func parseAll(files []*manifestFile) {
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for _, file := range files {
+		group.Go(func() error {
+			file.objects, file.err = manifest.Parse(file.name, file.data)
+			return nil
+		})
+	}
+	_ = group.Wait()
 }
 
 func isDir(fsys fs.FS, name string) bool {

@@ -8,12 +8,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
-	"strconv"
 
+	fastjson "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
-	"sigs.k8s.io/yaml"
+	kubejson "k8s.io/apimachinery/pkg/util/json"
 )
 
 // Source is a place in a file. Line counts from 1, and is 0 when unknown.
@@ -58,14 +58,60 @@ func Text(data []byte) ([]byte, error) {
 
 // Documents splits a stream of YAML documents or concatenated JSON objects. The file name only serves messages.
 func Documents(file string, data []byte) ([]Document, error) {
-	text, err := Text(data)
+	text, err := fileText(file, data)
 	if err != nil {
-		return nil, Source{File: file}.Errorf("%w; save the file as UTF-8", err)
+		return nil, err
 	}
 	if documents, ok := jsonDocuments(file, text); ok {
 		return documents, nil
 	}
-	return yamlDocuments(file, text)
+	values, err := yamlValues(file, text)
+	if err != nil {
+		return nil, err
+	}
+	documents := make([]Document, len(values))
+	for i, value := range values {
+		documents[i].Source = value.source
+		if documents[i].JSON, err = fastjson.Marshal(value.content, sortedKeys); err != nil {
+			return nil, value.source.Errorf("%w", err)
+		}
+	}
+	return documents, nil
+}
+
+var sortedKeys = fastjson.JoinOptions(fastjson.Deterministic(true), jsontext.AllowInvalidUTF8(true))
+
+func fileText(file string, data []byte) ([]byte, error) {
+	text, err := Text(data)
+	if err != nil {
+		return nil, Source{File: file}.Errorf("%w; save the file as UTF-8", err)
+	}
+	return text, nil
+}
+
+// value is one non-empty document, in the types that an unstructured object holds.
+type value struct {
+	source  Source
+	content any
+}
+
+func values(file string, data []byte) ([]value, error) {
+	text, err := fileText(file, data)
+	if err != nil {
+		return nil, err
+	}
+	documents, ok := jsonDocuments(file, text)
+	if !ok {
+		return yamlValues(file, text)
+	}
+	values := make([]value, len(documents))
+	for i, document := range documents {
+		values[i].source = document.Source
+		if err := kubejson.Unmarshal(document.JSON, &values[i].content); err != nil {
+			return nil, document.Source.Errorf("%w", err)
+		}
+	}
+	return values, nil
 }
 
 // Unmarshal decodes a file that holds one document into a value with JSON tags. An empty file leaves it unchanged.
@@ -97,51 +143,4 @@ func jsonDocuments(file string, text []byte) (documents []Document, ok bool) {
 			documents = append(documents, Document{Source{file, line}, value})
 		}
 	}
-}
-
-var (
-	documentMarker = regexp.MustCompile(`^(---|\.\.\.)(\s|$)`)
-	yamlErrorLine  = regexp.MustCompile(`(?s)^yaml: line (\d+): (.*)`)
-)
-
-func yamlDocuments(file string, text []byte) ([]Document, error) {
-	var documents []Document
-	start, startLine := 0, 1
-	finish := func(end int) error {
-		source := Source{file, startLine}
-		value, err := yaml.YAMLToJSON(text[start:end])
-		if err != nil {
-			return syntaxError(source, err)
-		}
-		if string(value) != "null" {
-			documents = append(documents, Document{source, value})
-		}
-		return nil
-	}
-	offset, number := 0, 0
-	for line := range bytes.Lines(text) {
-		number++
-		if documentMarker.Match(line) {
-			if err := finish(offset); err != nil {
-				return nil, err
-			}
-			start, startLine = offset+len("---"), number
-		}
-		offset += len(line)
-	}
-	if err := finish(len(text)); err != nil {
-		return nil, err
-	}
-	return documents, nil
-}
-
-// syntaxError turns the parser's line within a document into a line of the file.
-func syntaxError(document Source, err error) error {
-	match := yamlErrorLine.FindStringSubmatch(err.Error())
-	if match == nil {
-		return document.Errorf("invalid YAML: %w", err)
-	}
-	line, _ := strconv.Atoi(match[1])
-	document.Line += line - 1
-	return document.Errorf("invalid YAML: %s; check the indentation and quotes here", match[2])
 }

@@ -6,7 +6,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/yaml"
 )
 
@@ -18,17 +17,13 @@ type Object struct {
 
 // Parse reads every object in a file. The items of a List count as objects.
 func Parse(file string, data []byte) ([]Object, error) {
-	documents, err := Documents(file, data)
+	values, err := values(file, data)
 	if err != nil {
 		return nil, err
 	}
 	var objects []Object
-	for _, document := range documents {
-		var content any
-		if err := json.Unmarshal(document.JSON, &content); err != nil {
-			return nil, document.Source.Errorf("%w", err)
-		}
-		if objects, err = appendObjects(objects, content, document.Source); err != nil {
+	for _, value := range values {
+		if objects, err = appendObjects(objects, value.content, value.source); err != nil {
 			return nil, err
 		}
 	}

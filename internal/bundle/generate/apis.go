@@ -34,20 +34,8 @@ func (g *generator) ownCRDs() error {
 			g.warn(g.base, "left out its description of %s %s, as no CRD in the manifests serves that; add the CRD or remove the entry", entry.Name, entry.Version)
 		}
 	}
-	slices.SortStableFunc(owned, func(a, b v1alpha1.CRDDescription) int { return compareOwned(described, a, b) })
 	g.csv.Spec.CustomResourceDefinitions.Owned = owned
 	return nil
-}
-
-// compareOwned keeps the base's order, in which consoles show the APIs, and puts entries that it lacks last.
-func compareOwned(described []v1alpha1.CRDDescription, a, b v1alpha1.CRDDescription) int {
-	rank := func(entry v1alpha1.CRDDescription) int {
-		if i := slices.IndexFunc(described, sameAPI(entry)); i >= 0 {
-			return i
-		}
-		return len(described)
-	}
-	return rank(a) - rank(b)
 }
 
 func sameAPI(a v1alpha1.CRDDescription) func(v1alpha1.CRDDescription) bool {
