@@ -61,7 +61,7 @@ func NewRoot() *cobra.Command {
 
 	addSection(root, "Writing", newInitCommand(), newCreateCommand(), newEditCommand(), newGenerateCommand())
 
-	addSection(root, "Shipping")
+	addSection(root, "Shipping", newBuildCommand(), newPushCommand(), newLoginCommand(), newLogoutCommand())
 
 	addSection(root, "Bundles and catalogs")
 

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 	"strings"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -27,6 +28,21 @@ type Artifact interface {
 // DefaultPlatform is Linux on this machine's architecture.
 func DefaultPlatform() v1.Platform {
 	return v1.Platform{OS: "linux", Architecture: runtime.GOARCH}
+}
+
+// ParsePlatforms reads names such as linux/arm64 and linux/arm/v7, and drops repeats.
+func ParsePlatforms(names []string) ([]v1.Platform, error) {
+	var platforms []v1.Platform
+	for _, name := range names {
+		platform, err := v1.ParsePlatform(strings.TrimSpace(name))
+		if err != nil || platform.OS != "linux" || platform.Architecture == "" {
+			return nil, fmt.Errorf("%q is not a platform of the form linux/ARCH[/VARIANT]", name)
+		}
+		if !slices.ContainsFunc(platforms, platform.Equals) {
+			platforms = append(platforms, *platform)
+		}
+	}
+	return platforms, nil
 }
 
 // Index joins images of different platforms. A single image stays as it is.

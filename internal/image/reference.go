@@ -19,6 +19,15 @@ func ParseReference(ref string, options ...name.Option) (name.Reference, error) 
 	return parsed, nil
 }
 
+// CheckTag returns an error unless ref can name a new image.
+func CheckTag(ref string) error {
+	parsed, err := ParseReference(ref)
+	if _, pinned := parsed.(name.Digest); pinned {
+		return fmt.Errorf("cannot name a new image %s: give a tag in place of the digest", ref)
+	}
+	return err
+}
+
 // Repository returns ref without its tag and digest, spelled as it was.
 func Repository(ref string) string {
 	ref, _, _ = strings.Cut(ref, "@")

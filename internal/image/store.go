@@ -1,6 +1,7 @@
 package image
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -50,11 +51,8 @@ func newStore(h home.Home) store {
 // Save keeps a in the local store under the tag ref, where the client's other methods find it.
 func (c *Client) Save(ref string, a Artifact) error {
 	parsed, err := c.parse(ref)
-	if err != nil {
+	if err = cmp.Or(err, CheckTag(ref)); err != nil {
 		return err
-	}
-	if _, ok := parsed.(name.Tag); !ok {
-		return fmt.Errorf("cannot name a new image %s: give a tag in place of the digest", ref)
 	}
 	if c.store.dir == "" {
 		return fmt.Errorf("there is no local store to keep %s in", ref)

@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"runtime"
 	"slices"
+	"strings"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
@@ -129,10 +130,18 @@ func (o Options) baseFor(platform v1.Platform) (v1.Image, error) {
 }
 
 func (o Options) fileLayers() ([]image.Layer, error) {
-	if len(o.Files) == 0 {
+	files := slices.Clone(o.Files)
+	for _, dir := range writableDirectories {
+		// A layer that writes into a directory also sets its mode.
+		within := func(file image.File) bool { return strings.HasPrefix(file.Path+"/", dir.Path+"/") }
+		if o.Base == nil && (within(image.File{Path: o.Path}) || slices.ContainsFunc(o.Files, within)) {
+			files = append(files, dir)
+		}
+	}
+	if len(files) == 0 {
 		return nil, nil
 	}
-	layer, err := image.NewLayer(o.Files)
+	layer, err := image.NewLayer(files)
 	return []image.Layer{layer}, err
 }
 
@@ -146,7 +155,7 @@ func (o Options) configure(contents contents) func(*v1.Config) {
 			config.User = User
 		}
 		if contents.OwnBase {
-			config.Env, config.WorkingDir = []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}, "/"
+			config.Env, config.WorkingDir = []string{SearchPath}, "/"
 		}
 		if o.Edit != nil {
 			o.Edit(config)

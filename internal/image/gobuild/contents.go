@@ -11,8 +11,19 @@ import (
 	"operon.dev/operon/internal/image"
 )
 
-// User is the numeric user and group that images run as, unless the pod says otherwise. No file depends on it.
-const User = "65532:65532"
+const (
+	// User is the numeric user and group that images run as, unless the pod says otherwise. Any other works as well.
+	User = "65532:65532"
+	// UserHome is that user's directory in the built-in base.
+	UserHome = "/home/nonroot"
+	// SearchPath is the built-in base's one environment variable.
+	SearchPath = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+)
+
+var writableDirectories = []image.File{
+	{Path: UserHome, Mode: fs.ModeDir | 0o770, UID: 65532},
+	{Path: "/tmp", Mode: fs.ModeDir | fs.ModeSticky | 0o777},
+}
 
 const (
 	passwd = "root:x:0:0:root:/root:/sbin/nologin\nnonroot:x:65532:65532:nonroot:/home/nonroot:/sbin/nologin\n"
@@ -42,10 +53,8 @@ func (c contents) layers(program string) ([][]image.File, error) {
 		image.File{Path: "/etc/passwd", Data: []byte(passwd)},
 		image.File{Path: "/etc/group", Data: []byte(group)},
 		image.File{Path: "/etc/ssl/certs/ca-certificates.crt", Data: certificateRoots()},
-		image.File{Path: "/home/nonroot", Mode: fs.ModeDir | 0o770, UID: 65532},
-		image.File{Path: "/tmp", Mode: fs.ModeDir | fs.ModeSticky | 0o777},
 	)
-	return [][]image.File{base, own}, err
+	return [][]image.File{append(base, writableDirectories...), own}, err
 }
 
 // certificateRoots are Mozilla's, as the Go project publishes them, so the build machine leaves no trace.
