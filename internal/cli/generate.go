@@ -38,9 +38,7 @@ is removed. If the project's Makefile calls controller-gen, its options are used
 			}
 		})
 	}
-	cmd.AddCommand(
-	// Subcommands that generate other things from a project.
-	)
+	cmd.AddCommand(newGenerateKustomizeCommand())
 	return cmd
 }
 

@@ -40,11 +40,6 @@ func init() {
 	// +kubebuilder:scaffold:scheme
 }
 
-// +kubebuilder:rbac:groups=authentication.k8s.io,resources=tokenreviews,verbs=create
-// +kubebuilder:rbac:groups=authorization.k8s.io,resources=subjectaccessreviews,verbs=create
-// +kubebuilder:rbac:groups=coordination.k8s.io,resources=leases,verbs=get;create;update,namespace=system
-// +kubebuilder:rbac:groups="",resources=events,verbs=create;patch,namespace=system
-
 func main() {
 	probeAddress := flag.String("health-probe-bind-address", ":8081", "address of /healthz and /readyz")
 	metricsAddress := flag.String("metrics-bind-address", "0", "address of /metrics, or 0 for none")

@@ -124,7 +124,7 @@ func (f *editedFS) ReadFile(file string) ([]byte, error) {
 		return nil, err
 	}
 	if !slices.Contains(konfig.RecognizedKustomizationFileNames(), filepath.Base(file)) {
-		if isManifest(file) {
+		if IsManifest(file) {
 			f.read = append(f.read, file)
 		}
 		return data, nil

@@ -14,6 +14,7 @@ import (
 
 	"operon.dev/operon/internal/manifest"
 	"operon.dev/operon/internal/project"
+	"operon.dev/operon/internal/project/descriptors"
 )
 
 // Directories of a project, relative to its root.
@@ -130,20 +131,37 @@ func (c *Config) sort(objects []manifest.Object, includesSamples bool) error {
 	return nil
 }
 
+// completeBase reads the base if no kustomization did, and adds the descriptions of kinds that it lacks.
 func (c *Config) completeBase(p *project.Project) error {
-	file := BaseFile(ManifestsDir, p.Name)
-	if c.Base != nil || !p.Has(file) {
+	if file := BaseFile(ManifestsDir, p.Name); c.Base == nil && p.Has(file) {
+		data, err := os.ReadFile(p.Path(file))
+		if err != nil {
+			return err
+		}
+		if c.Base, err = ParseBase(file, data); err != nil {
+			return err
+		}
+	}
+	if c.Base == nil {
 		return nil
 	}
-	objects, err := readFile(p, file)
+	owned, err := descriptors.Owned(p, ".")
 	if err != nil {
 		return err
 	}
-	if len(objects) != 1 || objects[0].GetKind() != "ClusterServiceVersion" {
-		return fmt.Errorf("%s must hold one ClusterServiceVersion and nothing else", file)
+	return descriptors.Merge(*c.Base, owned, false)
+}
+
+// ParseBase reads a file that holds a base ClusterServiceVersion.
+func ParseBase(file string, data []byte) (*manifest.Object, error) {
+	objects, err := manifest.Parse(file, data)
+	if err != nil {
+		return nil, err
 	}
-	c.Base = &objects[0]
-	return nil
+	if len(objects) != 1 || objects[0].GetKind() != "ClusterServiceVersion" {
+		return nil, fmt.Errorf("%s must hold one ClusterServiceVersion and nothing else", file)
+	}
+	return &objects[0], nil
 }
 
 // readDir returns what a directory's kustomization builds or, if it has none, what its files hold.
@@ -160,7 +178,7 @@ func readDir(p *project.Project, dir string) ([]manifest.Object, error) {
 	}
 	var objects []manifest.Object
 	for _, entry := range entries {
-		if entry.IsDir() || strings.HasPrefix(entry.Name(), ".") || !isManifest(entry.Name()) {
+		if entry.IsDir() || strings.HasPrefix(entry.Name(), ".") || !IsManifest(entry.Name()) {
 			continue
 		}
 		more, err := readFile(p, path.Join(dir, entry.Name()))
@@ -180,6 +198,7 @@ func readFile(p *project.Project, file string) ([]manifest.Object, error) {
 	return manifest.Parse(file, data)
 }
 
-func isManifest(name string) bool {
+// IsManifest tells by its name whether a file holds objects.
+func IsManifest(name string) bool {
 	return slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(path.Ext(name)))
 }

@@ -3,9 +3,11 @@
 package generate
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 
 	"operon.dev/operon/internal/home"
 	"operon.dev/operon/internal/project"
@@ -72,9 +74,26 @@ func Run(ctx context.Context, p *project.Project, options Options) (Result, erro
 	}
 	g := &generator{project: p, tree: tree, options: options}
 	result := Result{Warnings: warnings}
-	// The role comes second, since code can be type-checked only once its deep-copy functions exist.
-	for _, stage := range []stage{g.typesStage(jobs), g.markersStage(jobs)} {
-		if err := g.runStage(ctx, stage, &result); err != nil {
+	stages := []stage{g.typesStage(jobs), g.markersStage(jobs)}
+	outcomes := make([]outcome, len(stages))
+	var running sync.WaitGroup
+	for i, stage := range stages {
+		running.Go(func() { outcomes[i] = g.runStage(ctx, stage) })
+	}
+	running.Wait()
+	// Deep-copy code is written even if the role fails, since the controller may need it in order to compile.
+	for i, outcome := range outcomes {
+		if err := cmp.Or(ctx.Err(), outcome.err); err != nil {
+			return result, err
+		}
+		result.Warnings = append(result.Warnings, outcome.next.Warnings...)
+		if outcome.files == nil {
+			continue
+		}
+		if err := g.write(outcome.files, g.stale(stages[i], outcome.previous, outcome.files), &result); err != nil {
+			return result, err
+		}
+		if err := g.saveRecord(stages[i], outcome.next); err != nil {
 			return result, err
 		}
 	}
@@ -83,26 +102,25 @@ func Run(ctx context.Context, p *project.Project, options Options) (Result, erro
 	return result, nil
 }
 
-func (g *generator) runStage(ctx context.Context, stage stage, result *Result) error {
+// outcome is what a stage has to write. Its files are nil if all is up to date.
+type outcome struct {
+	previous, next record
+	files          map[string][]byte
+	err            error
+}
+
+func (g *generator) runStage(ctx context.Context, stage stage) outcome {
 	fingerprint, err := g.fingerprint(stage)
 	if err != nil {
-		return err
+		return outcome{err: err}
 	}
 	previous := g.loadRecord(stage)
 	if previous.Fingerprint == fingerprint && previous.intact() {
-		result.Warnings = append(result.Warnings, previous.Warnings...)
-		return nil
+		return outcome{next: previous}
 	}
 	output, err := stage.run(ctx, stage.jobs)
 	if err != nil {
-		return err
+		return outcome{err: err}
 	}
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	result.Warnings = append(result.Warnings, output.warnings...)
-	if err := g.write(output.files, g.stale(stage, previous, output.files), result); err != nil {
-		return err
-	}
-	return g.saveRecord(stage, newRecord(fingerprint, output))
+	return outcome{previous: previous, next: newRecord(fingerprint, output), files: output.files}
 }

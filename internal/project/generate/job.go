@@ -42,6 +42,8 @@ type job struct {
 	Dir      string
 	Patterns []string
 	Output   genall.OutputArtifacts
+	// notice starts each file.
+	notice string
 }
 
 // plan returns the jobs that the project's Makefile gives controller-gen or, if it gives none, the usual ones.
@@ -60,6 +62,17 @@ func plan(p *project.Project, dir string) (jobs []job, warnings []string, err er
 		return nil, nil, fmt.Errorf("%s: crdOptions: %w", project.FileName, err)
 	}
 	return jobs, nil, nil
+}
+
+// OutputDir returns where the generator "crd" or "webhook" writes in a project, relative to it.
+// It is empty if the project's Makefile does not run that generator.
+func OutputDir(p *project.Project, generator string) (string, error) {
+	jobs, _, err := plan(p, p.Dir)
+	if jobs = jobsNamed(jobs, generator); len(jobs) == 0 {
+		return "", err
+	}
+	dir, err := filepath.Rel(p.Dir, source.Resolve(jobs[0].Dir, string(jobs[0].Output.Config)))
+	return filepath.ToSlash(dir), err
 }
 
 // optionRegistry knows the arguments of controller-gen, which have the syntax of markers.
@@ -206,7 +219,9 @@ func (r memoryRule) Open(pkg *loader.Package, name string) (io.WriteCloser, erro
 	if pkg != nil {
 		dir = cmp.Or(string(r.job.Output.Code), filepath.Dir(pkg.GoFiles[0]))
 	}
-	return &memoryFile{path: filepath.Join(source.Resolve(r.job.Dir, dir), name), files: r.files}, nil
+	file := &memoryFile{path: filepath.Join(source.Resolve(r.job.Dir, dir), name), files: r.files}
+	file.WriteString(r.job.notice)
+	return file, nil
 }
 
 type memoryFile struct {

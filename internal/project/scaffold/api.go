@@ -115,8 +115,7 @@ func (d *draft) defineKind(r *project.Resource, o APIOptions) (*project.Resource
 	if d.Has(path.Join(config.SamplesDir, kustomization.FileName)) {
 		d.list(config.SamplesDir, "resources", sample)
 	}
-	d.list(path.Dir(project.CRDDir), "resources", fmt.Sprintf("bases/%s_%s.yaml", r.APIGroup(), r.ResourceName()))
-	d.list(config.DefaultDir, "resources", "../crd")
+	d.listGenerated("crd", fmt.Sprintf("%s_%s.yaml", r.APIGroup(), r.ResourceName()))
 	return r, nil
 }
 

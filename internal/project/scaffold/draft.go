@@ -22,6 +22,8 @@ import (
 	"operon.dev/operon/internal/atomicfs"
 	"operon.dev/operon/internal/manifest"
 	"operon.dev/operon/internal/project"
+	"operon.dev/operon/internal/project/config"
+	"operon.dev/operon/internal/project/generate"
 	"operon.dev/operon/internal/project/kustomization"
 )
 
@@ -121,6 +123,34 @@ func (d *draft) list(dir, list, item string) {
 	data, err := kustomization.Add(file, d.read(file), list, item)
 	d.fail(err)
 	d.files[file] = bytes.TrimPrefix(data, []byte("\n"))
+}
+
+// generatedDir returns the directory of the kustomization for what a generator writes, and the path from there to its files.
+func (d *draft) generatedDir(generator string) (dir, sub string) {
+	dir, err := generate.OutputDir(d.Project, generator)
+	if d.fail(err); dir == "" {
+		d.fail(fmt.Errorf("the Makefile does not have controller-gen run its %s generator: add that to the manifests target first", generator))
+	}
+	if path.Base(dir) == "bases" {
+		return path.Dir(dir), "bases"
+	}
+	return dir, ""
+}
+
+// listGenerated has a file that a generator will write included in config/default.
+func (d *draft) listGenerated(generator, name string) {
+	dir, sub := d.generatedDir(generator)
+	d.list(dir, "resources", path.Join(sub, name))
+	d.include(dir)
+}
+
+// include lists a directory in config/default, unless some kustomization that is not beside it may do so already.
+func (d *draft) include(dir string) {
+	if path.Dir(dir) == path.Dir(config.DefaultDir) {
+		d.list(config.DefaultDir, "resources", "../"+path.Base(dir))
+	} else if !d.Has(path.Join(dir, kustomization.FileName)) {
+		d.noticef("add %s to the kustomization that you deploy", dir)
+	}
 }
 
 func (d *draft) commit() (Result, error) {

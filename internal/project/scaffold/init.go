@@ -35,6 +35,13 @@ type InitOptions struct {
 	NoLicense bool
 }
 
+type initData struct {
+	InitOptions
+	Year int
+	// Scoped says that the operator honours WATCH_NAMESPACE.
+	Scoped bool
+}
+
 // maxNameLength leaves room for the longest suffix that a name of 63 characters gets: "-controller-manager".
 const maxNameLength = 44
 
@@ -46,7 +53,7 @@ func Init(dir string, options InitOptions) (*project.Project, Result, error) {
 	}
 	d := newDraft(&project.Project{
 		Dir: dir, Version: "3", Layout: project.Layout{project.LayoutGo},
-		Plugins: map[string]map[string]any{project.PluginScaffold: {}},
+		Plugins: map[string]map[string]any{project.PluginScaffold: {}, project.PluginInferRBAC: {}},
 	})
 	if d.Has(project.FileName) {
 		return nil, Result{}, fmt.Errorf("%s is a project already: add to it with `operon create api`", dir)
@@ -56,10 +63,7 @@ func Init(dir string, options InitOptions) (*project.Project, Result, error) {
 	}
 	d.Domain, d.Repo, d.Name = options.Domain, options.Repo, options.Name
 
-	data := struct {
-		InitOptions
-		Year int
-	}{options, time.Now().Year()}
+	data := initData{InitOptions: options, Year: time.Now().Year(), Scoped: true}
 	if !options.NoLicense {
 		d.create(project.BoilerplateFile, "boilerplate", data)
 	}

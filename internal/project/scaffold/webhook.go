@@ -38,8 +38,6 @@ const (
 	runtimeWithGenericWebhooks = "v0.23.0"
 )
 
-const webhookDir = "config/webhook"
-
 // CreateWebhook adds webhooks to a kind, and the Service and certificate mount that they need.
 func CreateWebhook(ctx context.Context, p *project.Project, o WebhookOptions) (Result, error) {
 	d, err := start(p, o.KindOptions)
@@ -167,7 +165,8 @@ func (d *draft) addConversion(hub *project.Resource, spokes []string) {
 	d.create(k.file(d.apiDir(*hub), "conversion"), "webhook/hub.go", k)
 	d.addSpokes(hub, others)
 
-	crdDir, patch := path.Dir(project.CRDDir), "patches/webhook_in_"+hub.ResourceName()+".yaml"
+	crdDir, _ := d.generatedDir("crd")
+	patch := "patches/webhook_in_" + hub.ResourceName() + ".yaml"
 	if existing := d.read(path.Join(crdDir, patch)); existing != nil && !bytes.Contains(existing, []byte(hub.ResourceName()+"."+hub.APIGroup())) {
 		patch = "patches/webhook_in_" + hub.Group + "_" + hub.ResourceName() + ".yaml"
 	}
@@ -226,15 +225,16 @@ func (d *draft) addWebhookConfig(admission bool) {
 		d.noticef("config/manager/manager.yaml has no Deployment, so add the webhooks' Service and certificate mount yourself")
 		return
 	}
+	webhookDir, _ := d.generatedDir("webhook")
 	if !d.Native() && !d.Has(webhookDir) {
 		d.noticef("`operon deploy` and the lifecycle manager make the webhooks' certificate; for `make deploy`, provide the Secret webhook-server-cert and the CA bundle")
 	}
 	d.ensure(path.Join(webhookDir, "service.yaml"), "webhook/service.yaml", deployment)
 	d.list(webhookDir, "resources", "service.yaml")
 	if admission {
-		d.list(webhookDir, "resources", "manifests.yaml")
+		d.listGenerated("webhook", "manifests.yaml")
 	}
-	d.list(config.DefaultDir, "resources", "../webhook")
+	d.include(webhookDir)
 	d.ensure(path.Join(config.DefaultDir, "manager_webhook_patch.yaml"), "webhook/manager_patch.yaml", deployment)
 	d.list(config.DefaultDir, "patches", "path: manager_webhook_patch.yaml")
 }

@@ -1,3 +1,4 @@
+# Written by `operon generate` from the code and its +kubebuilder:rbac markers. To allow more, add a marker.
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -10,6 +11,7 @@ rules:
   - services
   verbs:
   - create
+  - delete
   - list
   - update
   - watch
@@ -19,6 +21,7 @@ rules:
   - deployments
   verbs:
   - create
+  - delete
   - list
   - update
   - watch
@@ -69,7 +72,6 @@ rules:
   - events
   verbs:
   - create
-  - patch
 - apiGroups:
   - coordination.k8s.io
   resources:

@@ -28,12 +28,6 @@ type MemcachedReconciler struct {
 	recorder events.EventRecorder
 }
 
-// +kubebuilder:rbac:groups=cache.example.com,resources=memcacheds,verbs=list;watch;update
-// +kubebuilder:rbac:groups=cache.example.com,resources=memcacheds/status;memcacheds/finalizers,verbs=update
-// +kubebuilder:rbac:groups=apps,resources=deployments,verbs=list;watch;create;update
-// +kubebuilder:rbac:groups="",resources=services,verbs=list;watch;create;update
-// +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
-
 // Reconcile brings one Memcached's Deployment, Service and status in line with its spec.
 func (r *MemcachedReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	memcached := &cachev1alpha1.Memcached{}
