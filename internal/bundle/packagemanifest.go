@@ -90,7 +90,7 @@ func ReadPackage(fsys fs.FS, location string) (*PackageManifests, error) {
 	if len(errs) > 0 {
 		return nil, errors.Join(errs...)
 	}
-	p.walkChannels()
+	p.WalkChannels()
 	return p, nil
 }
 
@@ -144,8 +144,8 @@ func IsScorecardConfig(object manifest.Object) bool {
 	return gvk.Group == "scorecard.operatorframework.io" && gvk.Kind == "Configuration"
 }
 
-// walkChannels puts in each channel its head, all that the head replaces in turn, and all that those skip.
-func (p *PackageManifests) walkChannels() {
+// WalkChannels puts in each channel its head, all that the head replaces in turn, and all that those skip.
+func (p *PackageManifests) WalkChannels() {
 	fault := func(format string, args ...any) { p.Faults = append(p.Faults, p.Source.Errorf(format, args...)) }
 	byName := map[string]*Bundle{}
 	for _, b := range p.Bundles {

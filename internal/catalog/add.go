@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 )
 
 // Addition is a bundle to be published, and where it wants to be.
@@ -24,7 +25,8 @@ type Addition struct {
 	Icon        Value
 }
 
-func (a Addition) entry() Entry {
+// Entry returns the bundle's entry, with the edges that it declares.
+func (a Addition) Entry() Entry {
 	return Entry{Name: a.Bundle.Name, Replaces: a.Replaces, Skips: slices.Clone(a.Skips), SkipRange: a.SkipRange}
 }
 
@@ -48,8 +50,15 @@ const (
 // AddOptions are the choices of AddWith.
 type AddOptions struct {
 	Mode Mode
+	// Channels, if any, take the place of each bundle's own, and then its
+	// default channel counts only for a new package.
+	Channels []string
+	// DefaultChannel becomes that of each package that is added to.
+	DefaultChannel string
 	// Overwrite lets a bundle take the place of a different one of its name.
 	Overwrite bool
+	// Unchecked leaves it to the caller to validate the result.
+	Unchecked bool
 }
 
 // ExistsError is returned for a bundle whose name a different one has.
@@ -83,8 +92,10 @@ func (c *Catalog) AddWith(options AddOptions, additions ...Addition) (notices []
 		}
 		notices, edited.Packages = append(notices, told...), append(edited.Packages, p)
 	}
-	if err := edited.Validate(); err != nil {
-		return nil, err
+	if !options.Unchecked {
+		if err := edited.Validate(); err != nil {
+			return nil, err
+		}
 	}
 	for _, p := range edited.Packages {
 		*c.imply(p.Name) = *p
@@ -101,12 +112,14 @@ func (p *Package) add(options AddOptions, additions []Addition) (notices []strin
 		if err := p.addBundle(a.Bundle, options.Overwrite); err != nil {
 			return nil, err
 		}
-		if len(a.Channels) == 0 {
+		if len(options.Channels) > 0 {
+			a.Channels = options.Channels
+		} else if len(a.Channels) == 0 {
 			a.Channels = []string{cmp.Or(a.DefaultChannel, p.DefaultChannel, "stable")}
 		}
 		for _, name := range a.Channels {
 			if p.Channel(name).Entry(a.Bundle.Name) == nil && !slices.Contains(entryNames(entries[name]), a.Bundle.Name) {
-				entries[name] = append(entries[name], a.entry())
+				entries[name] = append(entries[name], a.Entry())
 			}
 		}
 	}
@@ -127,13 +140,19 @@ func (p *Package) add(options AddOptions, additions []Addition) (notices []strin
 		p.Implied, p.Description, p.Icon = false, newest.Description, newest.Icon
 	}
 	previous := p.DefaultChannel
-	leads := isNew && slices.MaxFunc(p.Bundles, CompareBundles).Name == newest.Bundle.Name
+	leads := isNew && len(options.Channels) == 0 && slices.MaxFunc(p.Bundles, CompareBundles).Name == newest.Bundle.Name
 	if p.Channel(previous) == nil || leads {
 		for _, a := range additions {
 			if p.Channel(a.DefaultChannel) != nil {
 				p.DefaultChannel = a.DefaultChannel
 			}
 		}
+	}
+	if options.DefaultChannel != "" {
+		if p.Channel(options.DefaultChannel) == nil {
+			return nil, fmt.Errorf("package %q has no channel %q to be its default, only: %s", p.Name, options.DefaultChannel, strings.Join(names(p.Channels), ", "))
+		}
+		p.DefaultChannel = options.DefaultChannel
 	}
 	return append(notices, p.settleDefault(previous)...), nil
 }
@@ -198,7 +217,7 @@ func (l linker) skipPatches(e *Entry) {
 			patches = append(patches, other)
 		}
 	}
-	if highest := slices.MaxFunc(append(patches, *e), l.p.compareEntries); highest.Name != e.Name {
+	if highest := slices.MaxFunc(append(patches, *e), l.p.CompareEntries); highest.Name != e.Name {
 		l.ch.Entry(highest.Name).skip(e.Name)
 	} else {
 		e.skip(entryNames(patches)...)
@@ -213,7 +232,7 @@ func (l linker) linkAsDeclared(entries []Entry, additions []Addition) error {
 		}
 	}
 	for _, a := range additions {
-		known[a.Bundle.Name] = a.entry()
+		known[a.Bundle.Name] = a.Entry()
 	}
 	l.ch.Entries = append(l.ch.Entries, entries...)
 	for _, e := range entries {
@@ -234,7 +253,7 @@ func (p *Package) settleDefault(previous string) (notices []string) {
 		p.DefaultChannel = slices.MaxFunc(p.Channels, func(a, b *Channel) int {
 			headA, _ := a.Head()
 			headB, _ := b.Head()
-			return p.compareEntries(headA, headB)
+			return p.CompareEntries(headA, headB)
 		}).Name
 	}
 	if previous != "" && previous != p.DefaultChannel {

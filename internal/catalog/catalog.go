@@ -54,12 +54,6 @@ type Package struct {
 	Provenance
 }
 
-// Icon is the picture of a package.
-type Icon struct {
-	Data      []byte `json:"base64data"`
-	MediaType string `json:"mediatype"`
-}
-
 // Channel is an upgrade graph over some of a package's bundles.
 type Channel struct {
 	Name       string
@@ -162,6 +156,16 @@ func (c *Catalog) Put(parts ...Part) {
 	for _, part := range parts {
 		part.putIn(c)
 	}
+}
+
+// PutEntry appends an entry, as it is, to a channel that it makes if need be.
+func (c *Catalog) PutEntry(pkg, channel string, e Entry) {
+	ch := c.Package(pkg).Channel(channel)
+	if ch == nil {
+		ch = &Channel{Name: channel, Package: pkg}
+		c.Put(ch)
+	}
+	ch.Entries = append(ch.Entries, e)
 }
 
 // Merge puts all of other into c. The two then share their parts.

@@ -124,6 +124,14 @@ func (p *Package) CSV(b *Bundle) (*v1alpha1.ClusterServiceVersion, error) {
 	return csv, nil
 }
 
+// DefaultCSV is CSV for the head of the default channel, which stands for the package.
+func (p *Package) DefaultCSV() (*v1alpha1.ClusterServiceVersion, error) {
+	if head := p.DefaultHead(); head != nil {
+		return p.CSV(head)
+	}
+	return nil, fmt.Errorf("package %s: %w", p.Name, ErrNoCSV)
+}
+
 func (b *Bundle) embeddedCSV() (*v1alpha1.ClusterServiceVersion, error) {
 	objects, err := b.Objects()
 	if err != nil {
@@ -133,11 +141,17 @@ func (b *Bundle) embeddedCSV() (*v1alpha1.ClusterServiceVersion, error) {
 	if i < 0 {
 		return nil, fmt.Errorf("bundle %s: %w", b.Name, ErrNoCSV)
 	}
-	csv := &v1alpha1.ClusterServiceVersion{}
-	if err := stdjson.Unmarshal(objects[i], csv); err != nil {
+	csv, err := ParseCSV(objects[i])
+	if err != nil {
 		return nil, fmt.Errorf("bundle %s: embedded CSV: %w", b.Name, err)
 	}
 	return csv, nil
+}
+
+// ParseCSV decodes a ClusterServiceVersion from JSON.
+func ParseCSV(text []byte) (*v1alpha1.ClusterServiceVersion, error) {
+	csv := &v1alpha1.ClusterServiceVersion{}
+	return csv, stdjson.Unmarshal(text, csv)
 }
 
 // IsCSV reports whether a manifest in JSON is a ClusterServiceVersion. It

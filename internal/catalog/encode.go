@@ -137,3 +137,8 @@ func (d *Deprecations) encode(e *encoder) {
 }
 
 func (b *Blob) encode(e *encoder) { e.value(b.Value) }
+
+// AppendPart appends one blob to a stream of documents in that format.
+func AppendPart(out []byte, part Part, format Format) ([]byte, error) {
+	return new(encoder).document(out, part, format)
+}

@@ -72,7 +72,7 @@ func (ch *Channel) Entry(bundle string) *Entry {
 // Heads returns the entries that no entry replaces or skips, sorted by name.
 // Versions and skipRange play no part. A valid channel has exactly one.
 func (ch *Channel) Heads() []Entry {
-	taken := ch.skipped()
+	taken := ch.Skipped()
 	for _, e := range ch.Entries {
 		taken[e.Replaces] = true
 	}
@@ -98,6 +98,16 @@ func (ch *Channel) Head() (Entry, error) {
 	}
 }
 
+// DefaultHead returns the head of the default channel, or nil if that has none.
+func (p *Package) DefaultHead() *Bundle {
+	if ch := p.Channel(p.DefaultChannel); ch != nil {
+		if head, err := ch.Head(); err == nil {
+			return p.Bundle(head.Name)
+		}
+	}
+	return nil
+}
+
 // Order returns the entries that may be installed, best first: the head, then
 // along replaces, without those that any entry skips.
 func (ch *Channel) Order() ([]Entry, error) {
@@ -105,7 +115,7 @@ func (ch *Channel) Order() ([]Entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	skipped := ch.skipped()
+	skipped := ch.Skipped()
 	return slices.DeleteFunc(chain, func(e Entry) bool { return skipped[e.Name] }), nil
 }
 
@@ -207,7 +217,7 @@ func (ch *Channel) stranded() ([]Entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	covered := ch.skipped()
+	covered := ch.Skipped()
 	for _, e := range chain {
 		if covered[e.Name] {
 			break
@@ -217,7 +227,8 @@ func (ch *Channel) stranded() ([]Entry, error) {
 	return slices.DeleteFunc(slices.Clone(ch.Entries), func(e Entry) bool { return covered[e.Name] }), nil
 }
 
-func (ch *Channel) skipped() map[string]bool {
+// Skipped returns the names that any entry skips.
+func (ch *Channel) Skipped() map[string]bool {
 	skipped := map[string]bool{}
 	for _, e := range ch.Entries {
 		for _, skip := range e.Skips {

@@ -36,7 +36,7 @@ func FromImage(img v1.Image) (*Catalog, error) {
 // FromImageDir is FromImage for a given directory, whatever the labels say.
 func FromImageDir(img v1.Image, dir string) (*Catalog, error) {
 	dir = path.Clean("/" + dir)
-	fsys, err := image.Files(img, dir)
+	fsys, err := UnpackImage(img, dir)
 	if err != nil {
 		return nil, err
 	}
@@ -47,7 +47,12 @@ func FromImageDir(img v1.Image, dir string) (*Catalog, error) {
 	if fsys, err = fs.Sub(fsys, inside); err != nil {
 		return nil, err
 	}
-	return tree{fsys: fsys, prefix: dir, snapshot: true}.read()
+	return tree{fsys: fsys, prefix: dir}.read()
+}
+
+// UnpackImage returns what lies at or under a path in an image, from a Spool.
+func UnpackImage(img v1.Image, path string) (fs.FS, error) {
+	return image.DefaultLimits.FilesIn(img, new(Spool).copy, path)
 }
 
 // Image returns an image that holds only the catalog. Operon's manager and

@@ -39,13 +39,13 @@ func (l linker) place(e Entry) {
 // splice puts an entry between its neighbours by version.
 func (l linker) splice(e Entry) {
 	e.Skips = slices.DeleteFunc(slices.Clone(e.Skips), func(skip string) bool {
-		return skip == e.Name || l.ch.Entry(skip) != nil && l.p.compareEntries(Entry{Name: skip}, e) > 0
+		return skip == e.Name || l.ch.Entry(skip) != nil && l.p.CompareEntries(Entry{Name: skip}, e) > 0
 	})
 	if l.ch.Entry(e.Replaces) != nil || e.Replaces == e.Name {
 		e.Replaces = ""
 	}
 	order, _ := l.ch.Order()
-	if l.ch.skipped()[e.Name] {
+	if l.ch.Skipped()[e.Name] {
 		// It is never installed, so what it skips must not be cut off.
 		e.Skips = slices.DeleteFunc(e.Skips, func(skip string) bool { return l.ch.Entry(skip) != nil })
 		l.ch.Entries = append(l.ch.Entries, e)
@@ -54,7 +54,7 @@ func (l linker) splice(e Entry) {
 	}
 	i := slices.IndexFunc(order, func(o Entry) bool { return o.Replaces == e.Name }) + 1
 	if i == 0 {
-		if i = slices.IndexFunc(order, func(o Entry) bool { return l.p.compareEntries(o, e) < 0 }); i < 0 {
+		if i = slices.IndexFunc(order, func(o Entry) bool { return l.p.CompareEntries(o, e) < 0 }); i < 0 {
 			i = len(order)
 		}
 	}
@@ -66,7 +66,7 @@ func (l linker) splice(e Entry) {
 // mend makes each unskipped entry of order replace the next, and gives every
 // dead end a way out.
 func (l linker) mend(order []Entry) {
-	skipped := l.ch.skipped()
+	skipped := l.ch.Skipped()
 	order = slices.DeleteFunc(order, func(e Entry) bool { return skipped[e.Name] })
 	onChain := entryNames(order)
 	for i := 1; i < len(order); i++ {
@@ -96,7 +96,7 @@ func (l linker) mend(order []Entry) {
 	for _, d := range dead {
 		nearest := onChain[0]
 		for _, o := range order {
-			if l.p.compareEntries(o, d) > 0 {
+			if l.p.CompareEntries(o, d) > 0 {
 				nearest = o.Name
 			}
 		}
@@ -127,7 +127,7 @@ func (l linker) keep(wanted func(name string) bool) {
 	l.ch.Entries = chain
 	aside := slices.DeleteFunc(kept, func(e Entry) bool { return l.ch.Entry(e.Name) != nil })
 	if !l.try(aside...) {
-		slices.SortFunc(aside, l.p.compareEntries)
+		slices.SortFunc(aside, l.p.CompareEntries)
 		for _, e := range aside {
 			l.place(e)
 		}

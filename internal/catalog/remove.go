@@ -33,6 +33,28 @@ func ParseSelector(text string) (Selector, error) {
 	return s, nil
 }
 
+// Selectors is ParseSelector for several texts, of which each may also be the
+// name of a bundle in the catalog.
+func (c *Catalog) Selectors(texts ...string) (selectors []Selector, _ error) {
+	for _, text := range texts {
+		s, err := ParseSelector(text)
+		if err != nil {
+			return nil, err
+		}
+		var owners []string
+		for _, p := range c.Packages {
+			if c.Package(text) == nil && p.Bundle(text) != nil {
+				s, owners = Selector{Package: p.Name, Bundles: []string{text}}, append(owners, p.Name)
+			}
+		}
+		if len(owners) > 1 {
+			return nil, fmt.Errorf("%s is a bundle of %s; name it as PACKAGE@VERSION", text, strings.Join(owners, " and of "))
+		}
+		selectors = append(selectors, s)
+	}
+	return selectors, nil
+}
+
 type entryKey struct{ pkg, channel, bundle string }
 
 // Filter keeps only what the selectors pick. Edges over dropped entries are
@@ -107,7 +129,7 @@ func (s Selector) pick(c *Catalog, picked map[entryKey]bool) error {
 			return len(s.Bundles) > 0 && !slices.Contains(s.Bundles, e.Name) || s.Versions != "" && !inRange(p.Bundle(e.Name).Version())
 		})
 		if s.HeadsOnly && len(entries) > 0 {
-			entries = []Entry{slices.MaxFunc((&Channel{Entries: entries}).headsOrAll(), p.compareEntries)}
+			entries = []Entry{slices.MaxFunc((&Channel{Entries: entries}).headsOrAll(), p.CompareEntries)}
 		}
 		for _, e := range entries {
 			picked[entryKey{p.Name, ch.Name, e.Name}], found = true, true

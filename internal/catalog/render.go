@@ -2,7 +2,6 @@ package catalog
 
 import (
 	"cmp"
-	"encoding/base64"
 	stdjson "encoding/json"
 	"errors"
 	"fmt"
@@ -36,8 +35,8 @@ func Render(b *bundle.Bundle, imageRef string) (*Bundle, error) {
 	}
 	return &Bundle{
 		Name: b.Name(), Package: b.Package, Image: imageRef,
-		Properties:    append(properties, SortProperties(objects)...),
-		RelatedImages: relatedImages(b, imageRef),
+		Properties:    append(properties, sortProperties(objects)...),
+		RelatedImages: RelatedImagesOf(b.CSV, imageRef),
 	}, nil
 }
 
@@ -59,22 +58,9 @@ func Describe(b *bundle.Bundle, imageRef string) (Addition, error) {
 	a.Bundle = &Bundle{
 		Name: b.Name(), Package: b.Package, Image: imageRef,
 		Properties:    append(properties, NewProperty(TypeCSVMetadata, MetadataOf(b.CSV))),
-		RelatedImages: relatedImages(b, imageRef),
+		RelatedImages: RelatedImagesOf(b.CSV, imageRef),
 	}
 	return a, err
-}
-
-// IconOf returns a CSV's first icon, or zero if it has none that decodes.
-func IconOf(csv *v1alpha1.ClusterServiceVersion) Value {
-	if len(csv.Spec.Icon) == 0 {
-		return Value{}
-	}
-	icon := csv.Spec.Icon[0]
-	data, err := base64.StdEncoding.DecodeString(strings.ReplaceAll(icon.Data, " ", ""))
-	if err != nil || len(data) == 0 {
-		return Value{}
-	}
-	return ValueOf(Icon{Data: data, MediaType: icon.MediaType})
 }
 
 func renderProperties(b *bundle.Bundle) ([]Property, error) {
@@ -103,7 +89,7 @@ func renderProperties(b *bundle.Bundle) ([]Property, error) {
 		}
 	}
 	declared, err := declaredProperties(b)
-	return SortProperties(append(properties, declared...)), err
+	return sortProperties(append(properties, declared...)), err
 }
 
 func declaredProperties(b *bundle.Bundle) (properties []Property, _ error) {
@@ -128,10 +114,8 @@ func declaredProperties(b *bundle.Bundle) (properties []Property, _ error) {
 			property, err = Requirement(p.Type, value)
 		case p.Type == TypePackage:
 			continue // The annotations and the CSV decide.
-		case p.Type == TypeGVK:
-			var gvk GVK
-			err = value.Decode(&gvk)
-			property = NewProperty(TypeGVK, gvk)
+		default:
+			property, err = property.normalized()
 		}
 		if err != nil {
 			return nil, p.Source.Errorf("%s: %w", p.Type, inPlainWords("value", err))
@@ -141,21 +125,22 @@ func declaredProperties(b *bundle.Bundle) (properties []Property, _ error) {
 	return properties, nil
 }
 
-// SortProperties orders properties made in memory by type, then by value, and
+// sortProperties orders properties made in memory by type, then by value, and
 // drops repeats.
-func SortProperties(properties []Property) []Property {
+func sortProperties(properties []Property) []Property {
 	slices.SortFunc(properties, func(a, b Property) int {
 		return cmp.Or(strings.Compare(a.Type, b.Type), strings.Compare(a.Value.text, b.Value.text))
 	})
 	return slices.Compact(properties)
 }
 
-func relatedImages(b *bundle.Bundle, imageRef string) (images []RelatedImage) {
+// RelatedImagesOf returns the images that a CSV lists or runs, and the others, sorted.
+func RelatedImagesOf(csv *v1alpha1.ClusterServiceVersion, others ...string) (images []RelatedImage) {
 	listed := map[string]bool{"": true}
-	for _, r := range b.CSV.Spec.RelatedImages {
+	for _, r := range csv.Spec.RelatedImages {
 		images, listed[r.Image] = append(images, RelatedImage{Name: r.Name, Image: r.Image}), true
 	}
-	for _, image := range append(b.Images(), imageRef) {
+	for _, image := range append((&bundle.Bundle{CSV: csv}).Images(), others...) {
 		if !listed[image] {
 			images, listed[image] = append(images, RelatedImage{Image: image}), true
 		}

@@ -36,6 +36,14 @@ func (s *Spool) Keep(properties []Property) (err error) {
 	return nil
 }
 
+// KeepIcon moves the package's icon into the spool.
+func (s *Spool) KeepIcon(p *Package) (err error) {
+	if len(p.Icon.text) >= largeValue {
+		p.Icon, err = s.keep([]byte(p.Icon.text))
+	}
+	return err
+}
+
 func (s *Spool) keep(text []byte) (Value, error) {
 	data, err := s.copy(bytes.NewReader(text), int64(len(text)))
 	return storedValue(data, 0, text), err

@@ -169,7 +169,7 @@ func (u *update) rewrite(file string, parts []Part) error {
 	out := layout.preamble
 	write := func(part Part) {
 		if err == nil {
-			out, err = new(encoder).document(out, part, layout.format)
+			out, err = AppendPart(out, part, layout.format)
 		}
 	}
 	written := map[Part]bool{}

@@ -284,7 +284,7 @@ func (p *Package) checkGraph(ch *Channel) error {
 }
 
 func (p *Package) joinHeads(heads []Entry) string {
-	slices.SortFunc(heads, p.compareEntries)
+	slices.SortFunc(heads, p.CompareEntries)
 	var steps []string
 	byRange := false
 	for i, newer := range heads[1:] {
@@ -301,7 +301,8 @@ func (p *Package) joinHeads(heads []Entry) string {
 	return strings.Join(steps, ", and ")
 }
 
-func (p *Package) compareEntries(a, b Entry) int {
+// CompareEntries orders entries by the version and release of their bundles.
+func (p *Package) CompareEntries(a, b Entry) int {
 	return p.Bundle(a.Name).identity().Compare(p.Bundle(b.Name).identity())
 }
 

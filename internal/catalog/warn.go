@@ -48,7 +48,7 @@ func (k *checker) warnOfGraph(ch *Channel) {
 		k.warn(ch, "no upgrade leads from %s to the head, since OLM never installs a skipped entry; add to the skips of %s",
 			strings.Join(entryNames(dead), ", "), head.Name)
 	}
-	if highest := slices.MaxFunc(ch.Entries, k.p.compareEntries); k.p.compareEntries(highest, head) > 0 {
+	if highest := slices.MaxFunc(ch.Entries, k.p.CompareEntries); k.p.CompareEntries(highest, head) > 0 {
 		k.warn(ch, "the head, %s, has a lower version than %s, so following the channel is a downgrade; check replaces and skips", head.Name, highest.Name)
 	}
 	if b := k.p.Bundle(head.Name); !b.HasObjects() && !b.has(TypeCSVMetadata) {

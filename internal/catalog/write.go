@@ -3,14 +3,20 @@ package catalog
 import (
 	"bytes"
 	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
+	"os"
 	"path"
 	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
 	"sync"
+
+	"operon.dev/operon/internal/atomicfs"
 )
 
 // Parts returns the catalog's blobs in the order in which they are written:
@@ -65,7 +71,7 @@ func (c *Catalog) Write(w io.Writer, format Format) error { return writeParts(w,
 // Files returns the catalog as a directory, with a file for each package.
 func (c *Catalog) Files(format Format) (map[string][]byte, error) {
 	files := map[string][]byte{}
-	err := c.EachFile(format, func(name string, write func(io.Writer) error) error {
+	err := c.eachFile(format, func(name string, write func(io.Writer) error) error {
 		var buf bytes.Buffer
 		err := write(&buf)
 		files[name] = buf.Bytes()
@@ -74,8 +80,24 @@ func (c *Catalog) Files(format Format) (map[string][]byte, error) {
 	return files, err
 }
 
-// EachFile is Files for a catalog that should not be held in memory.
-func (c *Catalog) EachFile(format Format, visit func(name string, write func(io.Writer) error) error) error {
+// WriteDir writes Files to a directory that is empty or does not exist.
+func (c *Catalog) WriteDir(ctx context.Context, dir string, format Format) (err error) {
+	if entries, err := os.ReadDir(dir); len(entries) > 0 {
+		return fmt.Errorf("%s is not empty; name a new directory", dir)
+	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return atomicfs.ReplaceDir(dir, func(staging string) error {
+		return c.eachFile(format, func(name string, write func(io.Writer) error) error {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			return atomicfs.Write(filepath.Join(staging, name), 0o644, write)
+		})
+	})
+}
+
+func (c *Catalog) eachFile(format Format, visit func(name string, write func(io.Writer) error) error) error {
 	for parts := c.Parts(); len(parts) > 0; {
 		pkg, n := packageOf(parts[0]), 1
 		for n < len(parts) && packageOf(parts[n]) == pkg {

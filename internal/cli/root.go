@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -27,6 +28,9 @@ func Main(args []string) int {
 
 	kube.Quiet()
 	root := NewRoot()
+	if filepath.Base(args[0]) == opmName {
+		root = newOpmRoot(root)
+	}
 	root.SetArgs(args[1:])
 	err := root.ExecuteContext(ctx)
 	if err == nil {
@@ -63,7 +67,7 @@ func NewRoot() *cobra.Command {
 
 	addSection(root, "Shipping", newBuildCommand(), newPushCommand(), newLoginCommand(), newLogoutCommand())
 
-	addSection(root, "Bundles and catalogs")
+	addSection(root, "Bundles and catalogs", newCatalogCommand())
 
 	addSection(root, "Running a cluster")
 

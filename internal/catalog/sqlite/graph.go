@@ -1,0 +1,63 @@
+package sqlite
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"operon.dev/operon/internal/catalog"
+)
+
+// link is a row of channel_entry. A bundle has one for its place on the
+// channel's chain, and one more for each version that it skips.
+type link struct {
+	id, pkg, channel, bundle string
+	// replaces is the id of another link.
+	replaces string
+	isHead   bool
+}
+
+func (x *index) readGraph(ctx context.Context) error {
+	return x.each(ctx, "channel_entry", func(r row) error {
+		l := link{r["entry_id"], r["package_name"], r["channel_name"], r["operatorbundle_name"], r["replaces"], r["depth"] == "0"}
+		x.links = append(x.links, l)
+		x.records[l.bundle] = &catalog.Record{Name: l.bundle, Package: l.pkg}
+		return nil
+	})
+}
+
+// putEntries takes edges from the links alone, since the semver modes of
+// 'opm index add' disregard what a CSV says.
+func (x *index) putEntries() {
+	byID := map[string]link{}
+	for _, l := range x.links {
+		byID[l.id] = l
+	}
+	onChain := map[string]bool{}
+	for _, l := range x.links {
+		for ok := l.isHead; ok && !onChain[l.id]; l, ok = byID[l.replaces] {
+			onChain[l.id] = true
+		}
+	}
+	for _, l := range x.links {
+		p := x.catalog.Package(l.pkg)
+		if p.Bundle(l.bundle) == nil {
+			continue // It only stands for a version that is skipped.
+		}
+		if p.Channel(l.channel).Entry(l.bundle) == nil {
+			x.catalog.PutEntry(l.pkg, l.channel, catalog.Entry{Name: l.bundle, SkipRange: x.skipRanges[l.bundle]})
+		}
+		switch e, target := p.Channel(l.channel).Entry(l.bundle), byID[l.replaces].bundle; {
+		case target == "":
+		case onChain[l.id]:
+			e.Replaces = target
+		case !slices.Contains(e.Skips, target):
+			e.Skips = append(e.Skips, target)
+		}
+	}
+	for _, p := range x.catalog.Packages {
+		for _, ch := range p.Channels {
+			slices.SortFunc(ch.Entries, func(a, b catalog.Entry) int { return strings.Compare(a.Name, b.Name) })
+		}
+	}
+}
