@@ -28,8 +28,8 @@ type reader struct {
 
 	caching caching
 	writes  []objectWrite
-	// reowned holds the objects whose owner references the code changes.
-	reowned    map[*flow.Node]bool
+	// reowned holds, by object, the instructions that change its owner references.
+	reowned    map[*flow.Node][]ssa.Instruction
 	webSockets bool
 }
 
@@ -38,7 +38,7 @@ type site struct {
 	*reader
 	flow.Call
 	pos   token.Pos
-	fn    *ssa.Function
+	at    ssa.Instruction
 	frame *flow.Frame
 }
 
@@ -50,7 +50,7 @@ var rules = []rule{clientRule, watchRule, ownerRule, eventRule, electionRule, cl
 func read(program *source.Program, analysis *flow.Analysis) *Result {
 	r := &reader{
 		Analysis: analysis, program: program,
-		resolved: map[token.Pos]bool{}, tracing: map[tracing]bool{}, reowned: map[*flow.Node]bool{},
+		resolved: map[token.Pos]bool{}, tracing: map[tracing]bool{}, reowned: map[*flow.Node][]ssa.Instruction{},
 	}
 	for instruction := range r.Instructions {
 		r.readSettings(instruction)
@@ -137,7 +137,7 @@ func (r *reader) sites(instruction ssa.Instruction) []site {
 	fn := instruction.Parent()
 	for _, frame := range r.Contexts(fn, callerDepth) {
 		// The compiler's wrappers stand nowhere in the source.
-		sites = append(sites, site{reader: r, fn: fn, frame: frame, pos: cmp.Or(instruction.Pos(), frame.Site(), fn.Pos())})
+		sites = append(sites, site{reader: r, at: instruction, frame: frame, pos: cmp.Or(instruction.Pos(), frame.Site(), fn.Pos())})
 	}
 	return sites
 }
@@ -152,7 +152,7 @@ func (r *reader) position(pos token.Pos) Position {
 // describe names the site, and the caller that object came from.
 func (s site) describe(why string, object *flow.Node) Site {
 	described := Site{Position: s.position(s.pos), Why: why}
-	if object != nil && object.Value.Parent() != s.fn {
+	if object != nil && object.Value.Parent() != s.at.Parent() {
 		if via := s.frame.SiteIn(object.Value.Parent()); via.IsValid() && via != s.pos {
 			described.Via = new(s.position(via))
 		}

@@ -11,7 +11,6 @@ rules:
   - services
   verbs:
   - create
-  - delete
   - list
   - update
   - watch
@@ -21,7 +20,6 @@ rules:
   - deployments
   verbs:
   - create
-  - delete
   - list
   - update
   - watch

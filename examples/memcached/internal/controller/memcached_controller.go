@@ -98,10 +98,13 @@ func (r *MemcachedReconciler) apply(ctx context.Context, memcached *cachev1alpha
 
 // own makes a new object the Memcached's, and refuses to take over one that somebody else made.
 func (r *MemcachedReconciler) own(memcached *cachev1alpha1.Memcached, object client.Object) error {
-	if object.GetUID() != "" && !metav1.IsControlledBy(object, memcached) {
+	if object.GetUID() == "" {
+		return ctrl.SetControllerReference(memcached, object, r.Scheme)
+	}
+	if !metav1.IsControlledBy(object, memcached) {
 		return fmt.Errorf("a %T named %s exists already", object, object.GetName())
 	}
-	return ctrl.SetControllerReference(memcached, object, r.Scheme)
+	return nil
 }
 
 // SetupWithManager says which changes call Reconcile.

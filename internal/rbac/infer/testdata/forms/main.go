@@ -106,6 +106,25 @@ func (r *reconciler) owners(proxy *api.Proxy) {
 	controllerutil.SetOwnerReference(proxy, adopted, nil)
 	r.Update(ctx, adopted) // delete and update services
 
+	secret, pod := &corev1.Secret{}, &corev1.Pod{}
+	ctrl.CreateOrUpdate(ctx, r.Client, secret, func() error { // create, list, update and watch secrets
+		if !secret.CreationTimestamp.IsZero() {
+			return nil
+		}
+		return controllerutil.SetOwnerReference(proxy, secret, nil)
+	})
+	ctrl.CreateOrUpdate(ctx, r.Client, pod, func() error { // create, delete, list, update and watch pods
+		if secret.GetUID() == "" || pod.GetUID() != "" {
+			return controllerutil.SetOwnerReference(proxy, pod, nil)
+		}
+		return nil
+	})
+	if node := (&corev1.Node{}); proxy.Status.Ready {
+		controllerutil.SetOwnerReference(proxy, node, nil)
+	} else {
+		r.Update(ctx, node) // update nodes
+	}
+
 	controllerutil.SetControllerReference(proxy, fresh, nil, controllerutil.WithBlockOwnerDeletion(false))
 	controllerutil.SetOwnerReference(adopted, fresh, nil, controllerutil.WithBlockOwnerDeletion(true)) // update services/finalizers
 	metav1.NewControllerRef(proxy, api.GroupVersion.WithKind("Proxy"))                                 // update proxies/finalizers (example.com)
