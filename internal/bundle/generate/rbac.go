@@ -8,8 +8,6 @@ import (
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"operon.dev/operon/internal/manifest"
 	"operon.dev/operon/internal/rbac"
@@ -21,15 +19,6 @@ type role struct {
 	rbacv1.ClusterRole
 	// A role that is folded into the CSV is shipped as a file only if something else needs it.
 	folded, needed bool
-}
-
-// builtInRoles are those of Kubernetes' own roles whose rules never change, so that the CSV can grant them instead.
-var builtInRoles = map[string][]rbacv1.PolicyRule{
-	"system:auth-delegator": {
-		rbac.Rule("authentication.k8s.io", "tokenreviews", "create"),
-		rbac.Rule("authorization.k8s.io", "subjectaccessreviews", "create"),
-	},
-	"cluster-admin": {rbac.Rule("*", "*", "*"), {NonResourceURLs: []string{"*"}, Verbs: []string{"*"}}},
 }
 
 // rbacFolder moves what the operator's accounts are granted into the CSV.
@@ -88,7 +77,7 @@ func (f *rbacFolder) foldBinding(object manifest.Object) error {
 	}
 	clusterWide := binding.Kind == "ClusterRoleBinding"
 	roles := f.bound(binding)
-	rules := builtInRoles[binding.RoleRef.Name]
+	rules := rbac.BuiltIn(binding.RoleRef.Name)
 	if len(roles) > 0 || !clusterWide {
 		rules = nil
 	}
@@ -155,34 +144,15 @@ func (f *rbacFolder) installs(account rbacv1.Subject) bool {
 
 // bound returns the input role that a binding names, then all that it aggregates.
 func (f *rbacFolder) bound(binding rbacv1.RoleBinding) []*role {
-	var named *role
+	var all []*rbacv1.ClusterRole
 	for _, r := range f.roles {
-		if r.Kind == binding.RoleRef.Kind && r.Name == binding.RoleRef.Name && (named == nil || r.Namespace == binding.Namespace) {
-			named = r
-		}
+		all = append(all, &r.ClusterRole)
 	}
-	if named == nil {
-		return nil
-	}
-	found := []*role{named}
-	for i := 0; i < len(found); i++ {
-		for _, r := range f.roles {
-			if aggregates(found[i], r) && !slices.Contains(found, r) {
-				found = append(found, r)
-			}
-		}
+	var found []*role
+	for _, i := range rbac.Bound(&binding, all) {
+		found = append(found, f.roles[i])
 	}
 	return found
-}
-
-func aggregates(whole, part *role) bool {
-	if whole.AggregationRule == nil || part.Kind != "ClusterRole" {
-		return false
-	}
-	return slices.ContainsFunc(whole.AggregationRule.ClusterRoleSelectors, func(s metav1.LabelSelector) bool {
-		selector, err := metav1.LabelSelectorAsSelector(&s)
-		return err == nil && selector.Matches(labels.Set(part.Labels))
-	})
 }
 
 // foldAccounts takes out the accounts that OLM creates, and moves their settings to the pods.
