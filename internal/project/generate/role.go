@@ -77,9 +77,7 @@ func (g *generator) addInferredRules(ctx context.Context, set *markerSet) error 
 		return fmt.Errorf("the role is not updated: %w", err)
 	}
 	for _, site := range inferred.Unknown {
-		if !set.hasMarkerIn(site) {
-			set.warnings = append(set.warnings, fmt.Sprintf("%s; allow this call with a +kubebuilder:rbac marker in its file", site))
-		}
+		set.warnings = append(set.warnings, fmt.Sprintf("%s; allow it with a +kubebuilder:rbac marker, then add // %s to this line", site, infer.CoveredMarker))
 	}
 	lines := []string{"package inferred"}
 	for _, rule := range inferred.Rules(infer.Cluster) {
@@ -94,11 +92,4 @@ func (g *generator) addInferredRules(ctx context.Context, set *markerSet) error 
 	}
 	_, err = set.add("inferred", file)
 	return err
-}
-
-// hasMarkerIn tells whether the user has seen to a call of unknown type. `operon check` lists it either way.
-func (s *markerSet) hasMarkerIn(site infer.Site) bool {
-	return slices.ContainsFunc(s.placed, func(marker placedMarker) bool {
-		return marker.source.File == site.File || site.Via != nil && marker.source.File == site.Via.File
-	})
 }
