@@ -63,7 +63,7 @@ func NewRoot() *cobra.Command {
 	})
 	addSection(root, "The main job")
 
-	addSection(root, "Writing", newInitCommand(), newCreateCommand(), newEditCommand(), newGenerateCommand())
+	addSection(root, "Writing", newInitCommand(), newCreateCommand(), newEditCommand(), newGenerateCommand(), newCheckCommand())
 
 	addSection(root, "Shipping", newBuildCommand(), newPushCommand(), newLoginCommand(), newLogoutCommand())
 

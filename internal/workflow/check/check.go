@@ -1,0 +1,33 @@
+// Package check compares the permissions that an operator's code needs with those that its manifests grant.
+package check
+
+import (
+	"context"
+	"fmt"
+
+	"operon.dev/operon/internal/home"
+	"operon.dev/operon/internal/project"
+	"operon.dev/operon/internal/project/generate"
+)
+
+// Run checks a project as it is on disk. It changes no file of it.
+func Run(ctx context.Context, p *project.Project, h home.Home) (*Report, error) {
+	if language := p.Language(); language != "go" {
+		return nil, fmt.Errorf("check reads Go code, and %s is a %s project", p.Dir, language)
+	}
+	needs, err := generate.Infer(ctx, p, h)
+	if err != nil {
+		return nil, err
+	}
+	grants, unread, err := readGrants(p)
+	if err != nil {
+		return nil, err
+	}
+	markers, err := generate.Markers(p)
+	if err != nil {
+		return nil, err
+	}
+	report := compare(needs, grants, markers)
+	report.RoleIsInferred, report.UnreadRoles = p.InfersRBAC(), unread
+	return report, nil
+}
