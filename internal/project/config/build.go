@@ -124,10 +124,11 @@ func (f *editedFS) ReadFile(file string) ([]byte, error) {
 		return nil, err
 	}
 	if !slices.Contains(konfig.RecognizedKustomizationFileNames(), filepath.Base(file)) {
-		if IsManifest(file) {
-			f.read = append(f.read, file)
+		if !IsManifest(file) {
+			return data, nil
 		}
-		return data, nil
+		f.read = append(f.read, file)
+		return manifest.Text(data)
 	}
 	if data, err = f.edited(f.relative(file), data); err != nil {
 		f.broken = err

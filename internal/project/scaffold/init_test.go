@@ -1,8 +1,6 @@
 package scaffold_test
 
 import (
-	"io/fs"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -13,19 +11,17 @@ import (
 	podsecurity "k8s.io/pod-security-admission/api"
 	"k8s.io/pod-security-admission/policy"
 
-	"operon.dev/operon/internal/project"
-	"operon.dev/operon/internal/project/config"
-	"operon.dev/operon/internal/project/generate"
+	"operon.dev/operon/internal/project/projecttest"
 	"operon.dev/operon/internal/project/scaffold"
 )
 
 func TestNewProject(t *testing.T) {
 	t.Parallel()
-	p := newProject(t)
-	createAPI(t, p, "cache", "v1", "Doo")
+	p := projecttest.New(t)
+	p.CreateAPI("cache", "v1", "Doo")
 	c := generated(t, p)
 
-	if files := snapshot(t, p.Dir); len(files) > 25 {
+	if files := p.Files(); len(files) > 25 {
 		t.Errorf("the project has %d files, want at most 25", len(files))
 	}
 	var names []string
@@ -53,7 +49,7 @@ func TestNewProject(t *testing.T) {
 		t.Errorf("objects (-want +got):\n%s", diff)
 	}
 
-	pod := operator(t, c).Spec.Template
+	pod := find[appsv1.Deployment](t, c, "Deployment doo-controller-manager").Spec.Template
 	evaluator, err := policy.NewEvaluator(policy.DefaultChecks(), nil)
 	if err != nil {
 		t.Fatal(err)
@@ -72,17 +68,17 @@ func TestNewProject(t *testing.T) {
 
 func TestInitKeepsWhatIsThere(t *testing.T) {
 	t.Parallel()
-	dir := filepath.Join(t.TempDir(), "Widgets")
-	write(t, dir, "README.md", "mine\n")
-	write(t, dir, "go.mod", "// Mine too.\nmodule example.org/w\n\ngo 1.22\n")
-	p, result, err := scaffold.Init(dir, scaffold.InitOptions{Domain: "example.org", Owner: "Acme: Inc */"})
+	p := projecttest.At(t, filepath.Join(t.TempDir(), "Widgets"))
+	p.Write("README.md", "mine\n")
+	p.Write("go.mod", "// Mine too.\nmodule example.org/w\n\ngo 1.22\n")
+	_, result, err := scaffold.Init(p.Dir, scaffold.InitOptions{Domain: "example.org", Owner: "Acme: Inc */"})
 	if err != nil {
 		t.Fatal(err)
 	}
-	if p.Name != "widgets" || p.Repo != "example.org/w" {
+	if p = p.Reloaded(); p.Name != "widgets" || p.Repo != "example.org/w" {
 		t.Errorf("the project is %s in %s", p.Name, p.Repo)
 	}
-	if read(t, dir, "README.md") != "mine\n" || !strings.Contains(read(t, dir, "go.mod"), "// Mine too.") {
+	if p.Read("README.md") != "mine\n" || !strings.Contains(p.Read("go.mod"), "// Mine too.") {
 		t.Error("a file was replaced")
 	}
 	if diff := cmp.Diff([]string{"README.md exists, and is kept as it is"}, result.Notices); diff != "" {
@@ -109,59 +105,16 @@ func TestInitRefusesAndWritesNothing(t *testing.T) {
 		"cmd/main.go is in the way":             {valid, "cmd/main.go"},
 		"but go.mod declares example.com/other": {valid, "go.mod"},
 	} {
-		dir := t.TempDir()
+		p := projecttest.At(t, t.TempDir())
 		if test.file != "" {
-			write(t, dir, test.file, "module example.com/other\n")
+			p.Write(test.file, "module example.com/other\n")
 		}
-		before := snapshot(t, dir)
-		if _, _, err := scaffold.Init(dir, test.options); err == nil || !strings.Contains(err.Error(), want) {
+		before := p.Files()
+		if _, _, err := scaffold.Init(p.Dir, test.options); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got error %v, want %q", err, want)
 		}
-		if diff := cmp.Diff(before, snapshot(t, dir)); diff != "" {
+		if diff := cmp.Diff(before, p.Files()); diff != "" {
 			t.Errorf("%s: files changed:\n%s", want, diff)
 		}
 	}
-}
-
-const testImage = "localhost:5000/doo@sha256:0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
-
-// generated runs generate, and returns what the project would put in a bundle.
-func generated(t *testing.T, p *project.Project) *config.Config {
-	t.Helper()
-	result, err := generate.Run(t.Context(), p, generate.Options{Home: sharedHome})
-	if err != nil || len(result.Warnings) > 0 {
-		t.Fatalf("generate: %v, warnings %q", err, result.Warnings)
-	}
-	c, err := config.Load(p, config.Options{Bundle: true, Image: testImage})
-	if err != nil {
-		t.Fatal(err)
-	}
-	return c
-}
-
-func operator(t *testing.T, c *config.Config) (deployment appsv1.Deployment) {
-	t.Helper()
-	object, _, err := c.Operator()
-	if err == nil {
-		err = object.As(&deployment)
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
-	return deployment
-}
-
-func snapshot(t *testing.T, dir string) map[string]string {
-	t.Helper()
-	files := map[string]string{}
-	err := fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() {
-			files[name] = read(t, dir, name)
-		}
-		return err
-	})
-	if err != nil {
-		t.Fatal(err)
-	}
-	return files
 }

@@ -11,64 +11,81 @@ import (
 
 	"golang.org/x/mod/modfile"
 
+	"operon.dev/operon/internal/project/generate"
+	"operon.dev/operon/internal/project/projecttest"
 	"operon.dev/operon/internal/testenv"
 )
 
-var update = flag.Bool("update", false, "rewrite the templates of go.mod and go.sum from Operon's go.mod; this needs the network")
+var (
+	update = flag.Bool("update", false, "rewrite go.mod and go.sum of the templates and the example from Operon's; this needs the network")
+	// userEnvironment is from before TestMain turns the network off.
+	userEnvironment = os.Environ()
+)
+
+func example(t *testing.T) projecttest.Project {
+	return projecttest.At(t, filepath.Join(testenv.Root(), "examples", "memcached")).Reloaded()
+}
 
 // A project that has Operon's own versions needs no download and shares Operon's build cache.
 func TestModulesAreOperons(t *testing.T) {
-	ours := requirements(t, filepath.Join(testenv.Root(), "go.mod"))
-	p := newProject(t)
-	createAPI(t, p, "cache", "v1", "Doo")
+	operon, p := projecttest.At(t, testenv.Root()), projecttest.New(t)
+	ours := requirements(t, operon)
+	p.CreateAPI("cache", "v1", "Doo")
 	if *update {
-		updateModuleTemplates(t, p.Dir, p.Repo, ours)
+		updateModules(t, operon, p)
 	}
-	for _, dir := range []string{p.Dir, filepath.Join(testenv.Root(), "examples", "memcached")} {
-		theirs := requirements(t, filepath.Join(dir, "go.mod"))
+	for _, p := range []projecttest.Project{p, example(t)} {
+		theirs := requirements(t, p)
 		for module, version := range theirs {
 			if ours[module] != version {
-				t.Errorf("%s has %s %s, but Operon has %q; run this test with -update", dir, module, version, ours[module])
+				t.Errorf("%s has %s %s, but Operon has %q; run this test with -update", p.Name, module, version, ours[module])
 			}
 		}
-		for _, module := range usedModules(t, dir) {
+		for _, module := range usedModules(p) {
 			delete(theirs, module)
 		}
 		if len(theirs) > 0 {
-			t.Errorf("%s requires modules that it does not use: %v", dir, theirs)
+			t.Errorf("%s requires modules that it does not use: %v", p.Name, theirs)
 		}
 	}
 }
 
-func updateModuleTemplates(t *testing.T, dir, repo string, ours map[string]string) {
-	goMod := read(t, testenv.Root(), "go.mod")
-	header := "module " + repo + "\n\n" + goMod[strings.Index(goMod, "go 1."):strings.Index(goMod, "require")]
-	write(t, dir, "go.mod", header+goMod[strings.Index(goMod, "require"):])
-	write(t, dir, "go.sum", read(t, testenv.Root(), "go.sum"))
-	used := "require (\n"
-	for _, module := range usedModules(t, dir) {
-		used += module + " " + ours[module] + "\n"
+func TestExampleIsGenerated(t *testing.T) {
+	t.Parallel()
+	p := projecttest.At(t, t.TempDir())
+	if err := os.CopyFS(p.Dir, os.DirFS(example(t).Dir)); err != nil {
+		t.Fatal(err)
 	}
-	write(t, dir, "go.mod", header+used+")\n")
-	tidy := exec.Command("go", "mod", "tidy")
-	tidy.Dir = dir
-	if out, err := tidy.CombinedOutput(); err != nil {
-		t.Fatalf("go mod tidy: %v\n%s", err, out)
-	}
-	example := filepath.Join(testenv.Root(), "examples", "memcached")
-	for _, name := range []string{"go.mod", "go.sum"} {
-		write(t, "templates", name+".tmpl", strings.Replace(read(t, dir, name), repo, "{{.Repo}}", 1))
-		write(t, example, name, strings.Replace(read(t, dir, name), repo, "example.com/memcached", 1))
+	result, err := generate.Run(t.Context(), p.Reloaded().Project, generate.Options{Home: sharedHome})
+	if err != nil || result.Changed() || len(result.Warnings) > 0 {
+		t.Errorf("run `operon generate` in examples/memcached: %#v, %v", result, err)
 	}
 }
 
-func requirements(t *testing.T, file string) map[string]string {
-	t.Helper()
-	data, err := os.ReadFile(file)
-	if err != nil {
-		t.Fatal(err)
+func updateModules(t *testing.T, operon, p projecttest.Project) {
+	goMod, versions := operon.Read("go.mod"), requirements(t, operon)
+	header := "module " + p.Repo + "\n\n" + goMod[strings.Index(goMod, "go 1."):strings.Index(goMod, "require")]
+	p.Write("go.mod", header+goMod[strings.Index(goMod, "require"):])
+	p.Write("go.sum", operon.Read("go.sum"))
+	used := "require (\n"
+	for _, module := range usedModules(p) {
+		used += module + " " + versions[module] + "\n"
 	}
-	module, err := modfile.Parse(file, data, nil)
+	p.Write("go.mod", header+used+")\n")
+	tidy := exec.Command("go", "mod", "tidy")
+	tidy.Dir, tidy.Env = p.Dir, userEnvironment
+	if out, err := tidy.CombinedOutput(); err != nil {
+		t.Fatalf("go mod tidy: %v\n%s", err, out)
+	}
+	for _, name := range []string{"go.mod", "go.sum"} {
+		projecttest.At(t, "templates").Write(name+".tmpl", strings.Replace(p.Read(name), p.Repo, "{{.Repo}}", 1))
+		example(t).Write(name, strings.Replace(p.Read(name), p.Repo, example(t).Repo, 1))
+	}
+}
+
+func requirements(t *testing.T, p projecttest.Project) map[string]string {
+	t.Helper()
+	module, err := modfile.Parse("go.mod", []byte(p.Read("go.mod")), nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -79,8 +96,7 @@ func requirements(t *testing.T, file string) map[string]string {
 	return versions
 }
 
-func usedModules(t *testing.T, dir string) []string {
-	t.Helper()
-	out := runGo(t, dir, "list", "-deps", "-test", "-f", "{{with .Module}}{{if not .Main}}{{.Path}}{{end}}{{end}}", "./...")
+func usedModules(p projecttest.Project) []string {
+	out := p.Go("list", "-deps", "-test", "-f", "{{with .Module}}{{if not .Main}}{{.Path}}{{end}}{{end}}", "./...")
 	return slices.Compact(slices.Sorted(strings.FieldsSeq(out)))
 }
