@@ -15,6 +15,7 @@ import (
 	"operon.dev/operon/internal/bundle"
 	"operon.dev/operon/internal/catalog"
 	"operon.dev/operon/internal/catalog/catalogtest"
+	"operon.dev/operon/internal/manifest"
 	"operon.dev/operon/internal/testenv"
 )
 
@@ -40,7 +41,13 @@ func TestCorpusBundlesRenderAsOpmDid(t *testing.T) {
 			if err != nil {
 				return err
 			}
-			outcome := compareRecords(t, got, want)
+			outcome := compareRecords(got, want)
+			if outcome != "equal" {
+				b.Objects = slices.CompactFunc(b.Objects, func(a, b manifest.Object) bool { return a.Source.File == b.Source.File })
+				if got, err = catalog.Render(b, want.Image); err == nil && compareRecords(got, want) == "equal" {
+					outcome = laterDocuments
+				}
+			}
 			mu.Lock()
 			defer mu.Unlock()
 			outcomes[outcome]++
@@ -48,21 +55,19 @@ func TestCorpusBundlesRenderAsOpmDid(t *testing.T) {
 		})
 	}
 	must(t, group.Wait())
-	if diff := cmp.Diff(map[string]int{"equal": 968}, outcomes); diff != "" {
+	if diff := cmp.Diff(map[string]int{"equal": 967, laterDocuments: 1}, outcomes); diff != "" {
 		t.Error(diff)
 	}
 }
 
-func compareRecords(t *testing.T, got, want *catalog.Bundle) (outcome string) {
-	if !slices.Equal(got.RelatedImages, want.RelatedImages) {
-		t.Errorf("%s: %s", want.Name, cmp.Diff(want.RelatedImages, got.RelatedImages))
-		return "related images differ"
-	}
-	if !slices.EqualFunc(got.Properties, want.Properties, func(a, b catalog.Property) bool { return a.Type == b.Type && a.Value.Equal(b.Value) }) {
-		a, _ := got.Objects()
-		b, _ := want.Objects()
-		t.Errorf("%s: %d properties, want %d; %.600s", want.Name, len(got.Properties), len(want.Properties), cmp.Diff(string(bytes.Join(b, []byte("\n"))), string(bytes.Join(a, []byte("\n")))))
-		return "properties differ"
+const laterDocuments = "equal but for a defect: opm drops all documents of a file after the first"
+
+func compareRecords(got, want *catalog.Bundle) (outcome string) {
+	switch {
+	case !slices.Equal(got.RelatedImages, want.RelatedImages):
+		return want.Name + ": related images differ"
+	case !slices.EqualFunc(got.Properties, want.Properties, func(a, b catalog.Property) bool { return a.Type == b.Type && a.Value.Equal(b.Value) }):
+		return want.Name + ": properties differ"
 	}
 	return "equal"
 }

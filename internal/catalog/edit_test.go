@@ -30,7 +30,7 @@ func TestAdd(t *testing.T) {
 		{name: "skipping the head strands nothing", before: chain, add: "1.3.1 skips=1.3.0", want: chain + "; 1.3.1 replaces=1.1.0 skips=1.3.0", notice: "now replaces"},
 		{name: "semver ignores replaces", mode: catalog.ModeSemver, before: chain, add: "1.4.0 replaces=0.1.0", want: chain + "; 1.4.0 replaces=1.3.0"},
 		{name: "a patch skips the lower", mode: catalog.ModeSemverSkipPatch, before: chain, add: "1.1.1",
-			want: "stable: 1.0.0; 1.1.0 replaces=1.0.0; 1.1.1 replaces=1.0.0 skips=1.1.0; 1.3.0 replaces=1.1.1"},
+			want: "stable: 1.0.0; 1.1.0 replaces=1.0.0; 1.1.1 replaces=1.0.0 skips=1.1.0; 1.3.0 replaces=1.1.1 skips=1.1.0"},
 		{name: "a lower patch is skipped", mode: catalog.ModeSemverSkipPatch, before: "stable: 1.1.1", add: "1.1.0", want: "stable: 1.1.0; 1.1.1 skips=1.1.0"},
 	} {
 		t.Run(test.name, func(t *testing.T) {

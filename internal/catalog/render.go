@@ -140,12 +140,13 @@ func RelatedImagesOf(csv *v1alpha1.ClusterServiceVersion, others ...string) (ima
 	for _, r := range csv.Spec.RelatedImages {
 		images, listed[r.Image] = append(images, RelatedImage{Name: r.Name, Image: r.Image}), true
 	}
-	for _, image := range append((&bundle.Bundle{CSV: csv}).Images(), others...) {
+	for _, image := range slices.Concat(others, (&bundle.Bundle{CSV: csv}).Images()) {
 		if !listed[image] {
 			images, listed[image] = append(images, RelatedImage{Image: image}), true
 		}
 	}
-	slices.SortStableFunc(images, func(a, b RelatedImage) int { return strings.Compare(a.Image, b.Image) })
+	// Not the stable sort: this one leaves names of one image in the order that opm does.
+	slices.SortFunc(images, func(a, b RelatedImage) int { return strings.Compare(a.Image, b.Image) })
 	return images
 }
 
