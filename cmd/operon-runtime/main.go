@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"operon.dev/operon/internal/catalog/servecmd"
 	"operon.dev/operon/internal/version"
 )
 
@@ -32,6 +33,7 @@ func newRoot(args []string) *cobra.Command {
 	}
 	root.AddCommand(
 		newManagerCommand(),
+		servecmd.New(nil), servecmd.NewProbe(),
 	)
 	root.SetArgs(args[1:])
 	for _, command := range root.Commands() {

@@ -5,14 +5,23 @@ import (
 	"flag"
 	"time"
 
+	"github.com/spf13/cobra"
+
 	"operon.dev/operon/internal/catalog/registry"
 )
 
 // ProbeName is the program that OLM, before it had gRPC probes, runs in a catalog's pod to see if it is ready.
 const ProbeName = "grpc_health_probe"
 
-// Probe is that program, with the flags that pod specs give it.
-func Probe(ctx context.Context, args []string) error {
+// NewProbe returns that program as a command. Its flags have one dash, so it parses them itself.
+func NewProbe() *cobra.Command {
+	return &cobra.Command{
+		Use: ProbeName + " -addr=HOST:PORT", Short: "Check that a catalog server is ready", DisableFlagParsing: true,
+		RunE: func(cmd *cobra.Command, args []string) error { return probe(cmd.Context(), args) },
+	}
+}
+
+func probe(ctx context.Context, args []string) error {
 	flags := flag.NewFlagSet(ProbeName, flag.ContinueOnError)
 	address := flags.String("addr", ":50051", "HOST:PORT of the server")
 	service := flags.String("service", "", "name of the service to check")
