@@ -33,6 +33,7 @@ const (
 // The format's name and its paths.
 const (
 	MediaType        = "registry+v1"
+	MetricsMediaType = "metrics+v1"
 	ManifestsDir     = "manifests"
 	MetadataDir      = "metadata"
 	TestsDir         = "tests/scorecard"

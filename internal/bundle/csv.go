@@ -18,6 +18,12 @@ import (
 // ExamplesKey is the CSV annotation that holds sample custom resources as a JSON array.
 const ExamplesKey = "alm-examples"
 
+// CSV annotations that say what made it.
+const (
+	CSVBuilderKey = "operators.operatorframework.io/builder"
+	CSVLayoutKey  = "operators.operatorframework.io/project_layout"
+)
+
 // SetCSV replaces the bundle's ClusterServiceVersion.
 func (b *Bundle) SetCSV(object manifest.Object) error {
 	csv := &v1alpha1.ClusterServiceVersion{}

@@ -2,9 +2,11 @@ package bundle
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
+	"os"
 	"path"
 	"path/filepath"
 	"regexp"
@@ -15,21 +17,18 @@ import (
 // DockerfileName is the usual name of a bundle's Dockerfile.
 const DockerfileName = "bundle.Dockerfile"
 
-// Dockerfile returns a Dockerfile, to be saved as file, that builds the bundle from its directory dir.
-// The build context is the file's own directory.
-func (b *Bundle) Dockerfile(file, dir string) ([]byte, error) {
-	context, err := filepath.Abs(filepath.Dir(file))
-	if err != nil {
-		return nil, err
-	}
-	if dir, err = filepath.Abs(dir); err != nil {
-		return nil, err
-	}
-	if dir, err = filepath.Rel(context, dir); err != nil {
-		return nil, err
-	}
+// Dockerfile says where a bundle's files are, relative to the build context.
+type Dockerfile struct {
+	// Dir holds metadata/ and tests/.
+	Dir string
+	// Manifests defaults to manifests/ in Dir, and Base to scratch.
+	Manifests, Base string
+}
+
+// Dockerfile returns a Dockerfile that builds the bundle's image from its files.
+func (b *Bundle) Dockerfile(layout Dockerfile) ([]byte, error) {
 	var out bytes.Buffer
-	out.WriteString("FROM scratch\n\n")
+	fmt.Fprintf(&out, "FROM %s\n\n", dockerWord(cmp.Or(layout.Base, "scratch")))
 	labels := b.Labels()
 	for _, key := range slices.Sorted(maps.Keys(labels)) {
 		if strings.ContainsAny(key+labels[key], "\r\n") {
@@ -43,7 +42,10 @@ func (b *Bundle) Dockerfile(file, dir string) ([]byte, error) {
 		copied = append(copied, b.TestsDir())
 	}
 	for _, name := range copied {
-		from, to := path.Join(filepath.ToSlash(dir), name), "/"+name+"/"
+		from, to := path.Join(filepath.ToSlash(layout.Dir), name), "/"+name+"/"
+		if name == ManifestsDir {
+			from = cmp.Or(filepath.ToSlash(layout.Manifests), from)
+		}
 		arguments := from + " " + to
 		if !plainWord.MatchString(from + to) {
 			list, _ := json.Marshal([]string{from, to})
@@ -52,6 +54,22 @@ func (b *Bundle) Dockerfile(file, dir string) ([]byte, error) {
 		fmt.Fprintf(&out, "COPY %s\n", arguments)
 	}
 	return out.Bytes(), nil
+}
+
+// BuildContext returns the directory that a bundle's Dockerfile goes in, and the bundle's directory as seen from there.
+// That is the working directory if the bundle lies in it, and otherwise the bundle's parent.
+func BuildContext(dir string) (context, relative string, err error) {
+	working, err := os.Getwd()
+	if err != nil {
+		return "", "", err
+	}
+	if dir, err = filepath.Abs(dir); err != nil {
+		return "", "", err
+	}
+	if relative, err := filepath.Rel(working, dir); err == nil && filepath.IsLocal(relative) {
+		return ".", relative, nil
+	}
+	return filepath.Dir(dir), filepath.Base(dir), nil
 }
 
 var (

@@ -80,3 +80,19 @@ func (b *Bundle) Image() (v1.Image, error) {
 	}
 	return image.FromFiles(files, b.Labels())
 }
+
+// Publish builds the bundle's image and pushes it to ref or, without push, keeps it in the local store.
+// It returns the reference by digest.
+func (b *Bundle) Publish(ctx context.Context, client *image.Client, ref string, push bool) (string, error) {
+	img, err := b.Image()
+	if err != nil {
+		return "", err
+	}
+	if push {
+		return client.Push(ctx, ref, img)
+	}
+	if err := client.Save(ref, img); err != nil {
+		return "", err
+	}
+	return image.Pinned(ref, img)
+}

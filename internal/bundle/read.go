@@ -47,6 +47,17 @@ func ReadAt(fsys fs.FS, location string) (*Bundle, error) {
 	return b, nil
 }
 
+// ReadManifests reads a flat directory that holds a CSV and its objects. The result is in no package.
+func ReadManifests(dir string) (*Bundle, error) {
+	r := newReader(os.DirFS(dir), dir)
+	b, err := r.readManifests(".")
+	if err != nil {
+		return nil, err
+	}
+	b.Origin = r.origin
+	return b, nil
+}
+
 // ReadMetadata reads all of a bundle but its manifests, so the result has no CSV. Any of the files may be missing.
 func ReadMetadata(fsys fs.FS, location string) (*Bundle, error) {
 	r, b := newReader(fsys, location), &Bundle{}

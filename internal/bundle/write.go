@@ -15,16 +15,40 @@ import (
 
 // Files returns the bundle's files by path, one object to a file and named as operator-sdk names them.
 // Equal content gives equal bytes.
-func (b *Bundle) Files() (map[string][]byte, error) {
-	files := map[string][]byte{}
-	maps.Copy(files, b.Extras)
+func (b *Bundle) Files() (map[string][]byte, error) { return b.files(nil) }
+
+// FilesAsRead is Files for a bundle that has not been changed since it was read.
+// A manifest that had a file to itself keeps that file's name, comments and layout.
+func (b *Bundle) FilesAsRead() (map[string][]byte, error) {
+	asRead, seen := maps.Clone(b.Origin.Files), map[string]bool{}
+	for _, object := range b.Manifests() {
+		if seen[object.Source.File] {
+			delete(asRead, object.Source.File)
+		}
+		seen[object.Source.File] = true
+	}
+	return b.files(asRead)
+}
+
+func (b *Bundle) files(asRead map[string][]byte) (map[string][]byte, error) {
+	files, err := b.MetadataFiles()
+	if err != nil {
+		return nil, err
+	}
 	taken := map[string]bool{}
 	for _, object := range b.Manifests() {
-		data, err := manifest.Marshal(object)
+		var base string
+		data, kept := asRead[object.Source.File]
+		if kept {
+			base = path.Base(object.Source.File)
+			data, err = manifest.Text(data)
+		} else {
+			base = b.FileName(object)
+			data, err = manifest.Marshal(object)
+		}
 		if err != nil {
 			return nil, err
 		}
-		base := b.FileName(object)
 		name := base
 		for i := 0; taken[strings.ToLower(name)]; i++ {
 			name = fmt.Sprintf("dup%d_%s", i, base)
@@ -32,6 +56,13 @@ func (b *Bundle) Files() (map[string][]byte, error) {
 		taken[strings.ToLower(name)] = true
 		files[path.Join(ManifestsDir, name)] = data
 	}
+	return files, nil
+}
+
+// MetadataFiles returns those of Files that lie outside manifests/.
+func (b *Bundle) MetadataFiles() (map[string][]byte, error) {
+	files := map[string][]byte{}
+	maps.Copy(files, b.Extras)
 	metadata := map[string]any{AnnotationsFile: map[string]any{"annotations": b.Labels()}}
 	if len(b.Dependencies) > 0 {
 		metadata[DependenciesFile] = map[string]any{"dependencies": b.Dependencies}

@@ -38,7 +38,7 @@ is removed. If the project's Makefile calls controller-gen, its options are used
 			}
 		})
 	}
-	cmd.AddCommand(newGenerateKustomizeCommand())
+	cmd.AddCommand(newGenerateBundleCommand(), newGenerateKustomizeCommand())
 	return cmd
 }
 

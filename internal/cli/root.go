@@ -67,7 +67,7 @@ func NewRoot() *cobra.Command {
 
 	addSection(root, "Shipping", newBuildCommand(), newPushCommand(), newLoginCommand(), newLogoutCommand())
 
-	addSection(root, "Bundles and catalogs", newCatalogCommand())
+	addSection(root, "Bundles and catalogs", newBundleCommand(), newScorecardCommand(), newPkgmanToBundleCommand(), newCatalogCommand())
 
 	addSection(root, "Running a cluster")
 

@@ -73,7 +73,7 @@ func (c *Cluster) Rollout(ctx context.Context, key client.ObjectKey) (Rollout, e
 	rollout.Pods = slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil })
 	for i := 0; i < len(rollout.Pods) && rollout.Problem == nil; i++ {
 		pod := &rollout.Pods[i]
-		if rollout.Problem = c.podProblem(ctx, pod); !podReady(pod) {
+		if rollout.Problem = c.PodProblem(ctx, pod); !podReady(pod) {
 			rollout.WaitingFor = "pod " + pod.Namespace + "/" + pod.Name + " to become ready" + schedulingNote(pod)
 		}
 	}
@@ -115,7 +115,8 @@ var startFailures = []string{
 	"CreateContainerConfigError", "CreateContainerError", "RunContainerError",
 }
 
-func (c *Cluster) podProblem(ctx context.Context, pod *corev1.Pod) error {
+// PodProblem returns why a pod cannot start or has failed, if that is known yet.
+func (c *Cluster) PodProblem(ctx context.Context, pod *corev1.Pod) error {
 	if denied := c.deniedRequests(ctx, pod); denied != nil {
 		return denied
 	}

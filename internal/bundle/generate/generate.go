@@ -71,11 +71,11 @@ type generator struct {
 
 // Generate makes a bundle. The same input gives the same bundle, and the objects are not changed.
 func Generate(objects []manifest.Object, options Options) (*bundle.Bundle, []Notice, error) {
-	if options.Package == "" {
-		return nil, nil, errors.New("the package has no name; give --package, or run this in a project")
+	b, err := Metadata(options)
+	if err != nil {
+		return nil, nil, err
 	}
 	g := &generator{Options: options}
-	b := g.metadata()
 	steps := []func() error{
 		func() error { return g.collect(objects) },
 		g.startFromBase, g.foldDeployments, g.foldRBAC, g.foldWebhooks, g.ownCRDs, g.foldExamples, g.relateImages, g.pinImages,
@@ -91,13 +91,17 @@ func Generate(objects []manifest.Object, options Options) (*bundle.Bundle, []Not
 	return b, g.notices, nil
 }
 
-func (g *generator) metadata() *bundle.Bundle {
+// Metadata returns all of the bundle that does not depend on manifests. It has no CSV.
+func Metadata(o Options) (*bundle.Bundle, error) {
+	if o.Package == "" {
+		return nil, errors.New("the package has no name; give --package, or run this in a project")
+	}
 	previous := &bundle.Bundle{}
-	if g.Existing != nil {
-		previous = g.Existing.metadata
+	if o.Existing != nil {
+		previous = o.Existing.metadata
 	}
 	b := &bundle.Bundle{
-		Package: g.Package, Channels: g.Channels, DefaultChannel: g.DefaultChannel,
+		Package: o.Package, Channels: o.Channels, DefaultChannel: o.DefaultChannel,
 		Annotations: map[string]string{}, Dependencies: previous.Dependencies, Properties: previous.Properties,
 		Extras: maps.Clone(previous.Extras),
 	}
@@ -109,20 +113,14 @@ func (g *generator) metadata() *bundle.Bundle {
 	}
 	maps.Copy(b.Annotations, previous.Annotations)
 	b.Annotations[bundle.BuilderKey] = builder()
-	b.Annotations[bundle.MetricsMediaTypeKey] = "metrics+v1"
-	b.Annotations[bundle.ProjectLayoutKey] = g.layout()
-	return b
+	b.Annotations[bundle.MetricsMediaTypeKey] = bundle.MetricsMediaType
+	b.Annotations[bundle.ProjectLayoutKey] = o.layout()
+	return b, nil
 }
 
 func builder() string { return "operon-" + version.Operon() }
 
-func (g *generator) layout() string { return cmp.Or(strings.Join(g.Layout, ","), "unknown") }
-
-// CSV annotations that say what made it.
-const (
-	csvBuilderKey = "operators.operatorframework.io/builder"
-	csvLayoutKey  = "operators.operatorframework.io/project_layout"
-)
+func (o Options) layout() string { return cmp.Or(strings.Join(o.Layout, ","), "unknown") }
 
 func (g *generator) identify() error {
 	csv := g.csv
@@ -143,7 +141,7 @@ func (g *generator) identify() error {
 	if csv.Annotations == nil {
 		csv.Annotations = map[string]string{}
 	}
-	csv.Annotations[csvBuilderKey], csv.Annotations[csvLayoutKey] = builder(), g.layout()
+	csv.Annotations[bundle.CSVBuilderKey], csv.Annotations[bundle.CSVLayoutKey] = builder(), g.layout()
 	if !g.CreatedAt.IsZero() {
 		csv.Annotations["createdAt"] = g.CreatedAt.UTC().Format(time.RFC3339)
 	}

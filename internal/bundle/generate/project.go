@@ -24,7 +24,7 @@ func FromProject(p *project.Project, image string, options Options) (*bundle.Bun
 	if loaded.Scorecard != nil {
 		objects = append(objects, *loaded.Scorecard)
 	}
-	options.Package, options.Base = cmp.Or(options.Package, p.Name), cmp.Or(options.Base, loaded.Base)
+	options.Package, options.Base = cmp.Or(options.Package, p.Name), cmp.Or(loaded.Base, options.Base)
 	if options.Layout == nil {
 		options.Layout = p.Layout
 	}

@@ -18,19 +18,18 @@ import (
 	"operon.dev/operon/internal/manifest"
 )
 
-// WriteOptions says which parts of a bundle directory to write.
+// WriteOptions says which parts of a bundle directory to write. Metadata includes bundle.Dockerfile.
 type WriteOptions struct {
 	Manifests, Metadata bool
 	// KeepMetadata leaves annotations and a Dockerfile that exist as they are.
 	KeepMetadata bool
-	// Dockerfile is the path of bundle.Dockerfile, whose directory is the build context.
-	Dockerfile string
 }
 
 // Written lists the files that changed.
 type Written struct {
-	Changed, Removed []string
-	Notices          []Notice
+	Changed []string `json:"written,omitempty"`
+	Removed []string `json:"removed,omitempty"`
+	Notices []Notice `json:"-"`
 }
 
 // Write brings the directory up to date with a bundle that was generated over it.
@@ -56,7 +55,7 @@ func (e *Existing) Write(b *bundle.Bundle, options WriteOptions) (Written, error
 			written.Removed = append(written.Removed, filepath.Join(e.dir, name))
 		}
 	}
-	if options.Metadata && options.Dockerfile != "" {
+	if options.Metadata {
 		err = e.writeDockerfile(b, options, &written)
 	}
 	return written, err
@@ -66,16 +65,17 @@ func (e *Existing) files(b *bundle.Bundle, options WriteOptions) (map[string][]b
 	generated := *b
 	generated.Objects = slices.DeleteFunc(slices.Clone(b.Objects), e.holds)
 	generated.Dependencies, generated.Properties = nil, nil // these only ever come from the directory itself
-	files, err := generated.Files()
+	render := generated.Files
+	if !options.Manifests {
+		render = generated.MetadataFiles
+	}
+	files, err := render()
 	if err != nil {
 		return nil, err
 	}
-	maps.DeleteFunc(files, func(name string, _ []byte) bool {
-		if strings.HasPrefix(name, bundle.ManifestsDir+"/") {
-			return !options.Manifests
-		}
-		return !options.Metadata && name == bundle.AnnotationsFile
-	})
+	if !options.Metadata {
+		delete(files, bundle.AnnotationsFile)
+	}
 	current := e.metadata.Origin.AnnotationsFile
 	if !options.Metadata || current == "" {
 		return files, nil
@@ -147,7 +147,12 @@ func annotationsNode(text []byte) (root, mapping *yaml.Node, err error) {
 }
 
 func (e *Existing) writeDockerfile(b *bundle.Bundle, options WriteOptions, written *Written) error {
-	current, err := os.ReadFile(options.Dockerfile)
+	context, dir, err := bundle.BuildContext(e.dir)
+	if err != nil {
+		return err
+	}
+	file := filepath.Join(context, bundle.DockerfileName)
+	current, err := os.ReadFile(file)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
@@ -157,7 +162,7 @@ func (e *Existing) writeDockerfile(b *bundle.Bundle, options WriteOptions, writt
 	if options.KeepMetadata && e.metadata.Annotations != nil {
 		b = e.metadata
 	}
-	next, err := b.Dockerfile(options.Dockerfile, e.dir)
+	next, err := b.Dockerfile(bundle.Dockerfile{Dir: dir})
 	if err != nil || bytes.Equal(current, next) {
 		return err
 	}
@@ -168,11 +173,11 @@ func (e *Existing) writeDockerfile(b *bundle.Bundle, options WriteOptions, writt
 		instruction, _, _ := strings.Cut(line, "=")
 		if line != "" && line[0] != '#' && !strings.Contains(line, "operators.operatorframework.io.") && !bytes.Contains(next, []byte(instruction)) {
 			written.Notices = append(written.Notices, Notice{
-				Source:  manifest.Source{File: options.Dockerfile, Line: number},
+				Source:  manifest.Source{File: file, Line: number},
 				Message: fmt.Sprintf("dropped %q; put labels in %s, or keep the file with --overwrite=false", line, bundle.AnnotationsFile),
 			})
 		}
 	}
-	written.Changed = append(written.Changed, options.Dockerfile)
-	return atomicfs.WriteFile(options.Dockerfile, next, 0o644)
+	written.Changed = append(written.Changed, file)
+	return atomicfs.WriteFile(file, next, 0o644)
 }

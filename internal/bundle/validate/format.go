@@ -48,9 +48,7 @@ func (c *checker) annotations() {
 			c.fail("annotation", c.inAnnotation(key), "%s is %q; set it to %s", key, c.Annotations[key], want[key])
 		}
 	}
-	if listed := c.Annotations[bundle.ChannelsKey]; len(c.Channels) == 0 {
-		c.fail("annotation", c.inAnnotation(bundle.ChannelsKey), "the bundle is in no channel; set %s to a comma-separated list", bundle.ChannelsKey)
-	} else if listed != want[bundle.ChannelsKey] {
+	if listed := c.Annotations[bundle.ChannelsKey]; len(c.Channels) > 0 && listed != want[bundle.ChannelsKey] {
 		c.warn("annotation", c.inAnnotation(bundle.ChannelsKey), "opm splits the channels %q at commas and tidies nothing; write %s", listed, want[bundle.ChannelsKey])
 	}
 	if _, set := c.Annotations[bundle.DefaultChannelKey]; set && c.DefaultChannel == "" {

@@ -67,8 +67,20 @@ func (f Findings) sorted() Findings {
 }
 
 // Bundle runs the checks that every bundle must pass.
-func Bundle(b *bundle.Bundle) Findings {
-	return check(b, (*checker).format, (*checker).dependencies, (*checker).objects, (*checker).crds, (*checker).ownership, (*checker).csv)
+func Bundle(b *bundle.Bundle) Findings { return check(b, (*checker).format, (*checker).content) }
+
+// Content is Bundle without the checks of how the files are laid out, which writing the bundle puts right.
+func Content(b *bundle.Bundle) Findings { return check(b, (*checker).content) }
+
+func (c *checker) content() {
+	if c.Origin.AnnotationsFile != "" && len(c.Channels) == 0 {
+		c.fail("annotation", c.inAnnotation(bundle.ChannelsKey), "the bundle is in no channel; set %s to a comma-separated list", bundle.ChannelsKey)
+	}
+	c.dependencies()
+	c.objects()
+	c.crds()
+	c.ownership()
+	c.csv()
 }
 
 // CSV runs only the checks of the ClusterServiceVersion, which are quick.
@@ -142,4 +154,10 @@ func (c *checker) locate(at place) manifest.Source {
 		c.locators[at.source.File] = manifest.NewLocator(data)
 	}
 	return c.locators[at.source.File].Find(at.source, at.field)
+}
+
+// InCSV returns the place of a field of the CSV, such as metadata.annotations[categories].
+func InCSV(b *bundle.Bundle, field string) manifest.Source {
+	c := &checker{Bundle: b, locators: map[string]*manifest.Locator{}}
+	return c.locate(place{b.RawCSV.Source, field})
 }
