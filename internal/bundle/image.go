@@ -54,12 +54,7 @@ func IsDir(dirOrRef string) (bool, error) {
 func FromImage(img v1.Image) (*Bundle, error) { return fromImage(img, "") }
 
 func fromImage(img v1.Image, ref string) (*Bundle, error) {
-	config, err := img.ConfigFile()
-	if err != nil {
-		return nil, fmt.Errorf("read the bundle image %s: %w", ref, err)
-	}
-	labels := config.Config.Labels
-	fsys, err := image.Files(img, ManifestsDir, MetadataDir, TestsDir, testsDir(labels))
+	fsys, err := ImageFiles(img)
 	if err != nil {
 		return nil, fmt.Errorf("unpack the bundle image %s: %w", ref, err)
 	}
@@ -67,9 +62,22 @@ func fromImage(img v1.Image, ref string) (*Bundle, error) {
 	if err != nil {
 		return nil, err
 	}
+	config, err := img.ConfigFile()
+	if err != nil {
+		return nil, err
+	}
 	b.Origin.ImageLabels = map[string]string{}
-	maps.Copy(b.Origin.ImageLabels, labels)
+	maps.Copy(b.Origin.ImageLabels, config.Config.Labels)
 	return b, nil
+}
+
+// ImageFiles returns the files of an image that belong to its bundle.
+func ImageFiles(img v1.Image) (fs.FS, error) {
+	config, err := img.ConfigFile()
+	if err != nil {
+		return nil, err
+	}
+	return image.Files(img, ManifestsDir, MetadataDir, TestsDir, testsDir(config.Config.Labels))
 }
 
 // Image returns the bundle as an image. Equal content gives an equal digest.

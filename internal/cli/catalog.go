@@ -25,7 +25,7 @@ A CATALOG to read is a directory (file-based, or package manifests), a JSON, YAM
 		newCatalogServeCommand(flags), newCatalogInitCommand(), newCatalogIndexCommand(flags),
 		newParentCommand("generate", "Generate files for other tools", newCatalogDockerfileCommand()),
 		newParentCommand("alpha", "The commands that opm keeps under this name",
-			newAlphaListCommand(flags), newRenderGraphCommand(flags), newRenderTemplateCommand(flags), newConvertTemplateCommand(flags)),
+			newAlphaBundleCommand(flags), newAlphaListCommand(flags), newRenderGraphCommand(flags), newRenderTemplateCommand(flags), newConvertTemplateCommand(flags)),
 	)
 	return cmd
 }
