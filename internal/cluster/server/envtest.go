@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"operon.dev/operon/internal/cluster"
+	"operon.dev/operon/internal/cluster/server/node"
 )
 
 // RunAPIServer is the kube-apiserver program, for envtest. It runs until ctx ends, and the process must exit afterwards.
@@ -26,7 +27,7 @@ func RunAPIServer(ctx context.Context, args []string) error {
 		// envtest keeps its authority to itself, but clients can trust the serving certificate directly.
 		var serving []byte
 		if serving, err = os.ReadFile(filepath.Join(o.SecureServing.ServerCert.CertDirectory, "apiserver.crt")); err == nil {
-			_, err = startKubernetes(ctx, fail, o, serving)
+			err = startKubernetes(ctx, fail, o, serving, node.New(kubernetesVersion, nil))
 		}
 	} else {
 		_, err = startAPIServer(ctx, fail, o, nil)

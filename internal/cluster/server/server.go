@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd/api"
 
 	"operon.dev/operon/internal/cluster"
+	"operon.dev/operon/internal/cluster/server/node"
 	"operon.dev/operon/internal/cluster/server/registry"
 	"operon.dev/operon/internal/home"
 	"operon.dev/operon/internal/image"
@@ -52,8 +53,8 @@ func Run(ctx context.Context, options Options) error {
 	}
 	<-ctx.Done()
 	dir.Retract()
-	if s.stopPods != nil {
-		s.stopPods()
+	if s.node != nil {
+		s.node.Stop()
 	}
 	return failure(ctx)
 }
@@ -65,7 +66,7 @@ type server struct {
 	settings *settings
 	info     cluster.Info
 	fail     context.CancelCauseFunc
-	stopPods func()
+	node     *node.Node
 }
 
 func (s *server) start(ctx context.Context) error {
@@ -95,15 +96,21 @@ func (s *server) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := s.writeKubeconfig(authority.Cert); err != nil {
+	address := &rest.Config{Host: s.info.Server, TLSClientConfig: rest.TLSClientConfig{CAData: authority.Cert}}
+	if err := s.writeKubeconfig(address); err != nil {
 		return err
 	}
+	host, err := s.host(address, images)
+	if err != nil {
+		return err
+	}
+	s.node = node.New(kubernetesVersion, host)
 	apiOptions, err := apiServerOptions(s.apiServerFlags())
 	if err != nil {
 		return err
 	}
 	apiOptions.SecureServing.Listener = apiListener
-	if s.stopPods, err = startKubernetes(ctx, s.fail, apiOptions, authority.Cert); err != nil {
+	if err := startKubernetes(ctx, s.fail, apiOptions, authority.Cert, s.node); err != nil {
 		return err
 	}
 	s.info.Version = kubernetesVersion
@@ -133,13 +140,12 @@ func (s *server) listen() (apiListener, registryListener net.Listener, err error
 	return apiListener, registryListener, s.settings.write(path)
 }
 
-func (s *server) writeKubeconfig(authority []byte) error {
+func (s *server) writeKubeconfig(address *rest.Config) error {
 	admin, err := s.pki.read(adminPair)
 	if err != nil {
 		return err
 	}
-	return cluster.WriteKubeconfig(s.dir.Kubeconfig(), cluster.ContextName(s.Home), "",
-		&rest.Config{Host: s.info.Server, TLSClientConfig: rest.TLSClientConfig{CAData: authority}},
+	return cluster.WriteKubeconfig(s.dir.Kubeconfig(), cluster.ContextName(s.Home), "", address,
 		&api.AuthInfo{ClientCertificateData: admin.Cert, ClientKeyData: admin.Key})
 }
 

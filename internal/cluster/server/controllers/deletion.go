@@ -35,7 +35,7 @@ func (s *Set) addGarbageCollector(ctx context.Context) {
 		s.metadataInformers.ForResource(apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions")).Informer(),
 		s.metadataInformers.ForResource(apiregistrationv1.SchemeGroupVersion.WithResource("apiservices")).Informer(),
 	} {
-		s.onChange(informer, func(any) {
+		s.OnChange(informer, func(cache.ObjectName) {
 			select {
 			case kinds.changed <- struct{}{}:
 			default:

@@ -9,14 +9,10 @@ import (
 	"k8s.io/klog/v2"
 )
 
-// Reconcile calls sync with the name of each of the informer's objects that comes, changes or goes, and again while it fails.
-func (s *Set) Reconcile(informer cache.SharedIndexInformer, sync func(context.Context, cache.ObjectName) error) {
+// Reconcile calls sync with the name of each of the informer's objects that comes, changes, goes or is enqueued, and again while it fails.
+func (s *Set) Reconcile(informer cache.SharedIndexInformer, sync func(context.Context, cache.ObjectName) error) (enqueue func(cache.ObjectName)) {
 	queue := workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[cache.ObjectName](50*time.Millisecond, 5*time.Second))
-	s.onChange(informer, func(object any) {
-		if name, err := cache.DeletionHandlingObjectToName(object); err == nil {
-			queue.Add(name)
-		}
-	})
+	s.OnChange(informer, queue.Add)
 	for range workers {
 		s.runs = append(s.runs, func(ctx context.Context) {
 			context.AfterFunc(ctx, queue.ShutDown)
@@ -31,14 +27,16 @@ func (s *Set) Reconcile(informer cache.SharedIndexInformer, sync func(context.Co
 			}
 		})
 	}
+	return queue.Add
 }
 
-func (s *Set) onChange(informer cache.SharedIndexInformer, handle func(object any)) {
-	_, err := informer.AddEventHandler(OnChange(handle))
-	s.errs = append(s.errs, err)
-}
-
-// OnChange returns a handler that treats an object's coming, changing and going alike.
-func OnChange(handle func(object any)) cache.ResourceEventHandler {
-	return cache.ResourceEventHandlerFuncs{AddFunc: handle, UpdateFunc: func(_, object any) { handle(object) }, DeleteFunc: handle}
+// OnChange calls handle with the name of each of the informer's objects that comes, changes or goes.
+func (s *Set) OnChange(informer cache.SharedIndexInformer, handle func(cache.ObjectName)) {
+	changed := func(object any) {
+		if name, err := cache.DeletionHandlingObjectToName(object); err == nil {
+			handle(name)
+		}
+	}
+	// This fails only on an informer that has stopped, and none has started.
+	_, _ = informer.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: changed, UpdateFunc: func(_, object any) { changed(object) }, DeleteFunc: changed})
 }
