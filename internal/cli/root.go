@@ -65,7 +65,7 @@ func NewRoot() *cobra.Command {
 
 	addSection(root, "Writing", newInitCommand(), newCreateCommand(), newEditCommand(), newGenerateCommand(), newCheckCommand())
 
-	addSection(root, "Shipping", newBuildCommand(), newPushCommand(), newLoginCommand(), newLogoutCommand())
+	addSection(root, "Shipping", newBuildCommand(), newPushCommand(), newLoginCommand(), newLogoutCommand(), newReleaseCommand(), newMirrorCommand())
 
 	addSection(root, "Bundles and catalogs", newBundleCommand(), newScorecardCommand(), newPkgmanToBundleCommand(), newCatalogCommand())
 

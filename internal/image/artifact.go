@@ -30,6 +30,12 @@ func DefaultPlatform() v1.Platform {
 	return v1.Platform{OS: "linux", Architecture: runtime.GOARCH}
 }
 
+// PublishingPlatforms are the default for what other people's clusters will run: Linux on amd64, and on this
+// machine's architecture if that is another.
+func PublishingPlatforms() []v1.Platform {
+	return slices.CompactFunc([]v1.Platform{{OS: "linux", Architecture: "amd64"}, DefaultPlatform()}, v1.Platform.Equals)
+}
+
 // ParsePlatforms reads names such as linux/arm64 and linux/arm/v7, and drops repeats.
 func ParsePlatforms(names []string) ([]v1.Platform, error) {
 	var platforms []v1.Platform
@@ -79,7 +85,7 @@ func Images(a Artifact) ([]v1.Image, error) {
 	}
 	images := make([]v1.Image, len(entries))
 	for i, entry := range entries {
-		if images[i], err = index.Image(entry.Digest); err != nil {
+		if images[i], err = bounded(index.Image(entry.Digest)); err != nil {
 			return nil, err
 		}
 	}
@@ -113,7 +119,7 @@ func ForPlatform(a Artifact, want v1.Platform) (v1.Image, error) {
 		}
 		for _, entry := range entries {
 			if entry.Platform == nil || entry.Platform.Satisfies(want) {
-				return a.Image(entry.Digest)
+				return bounded(a.Image(entry.Digest))
 			}
 			offered = append(offered, entry.Platform.String())
 		}
@@ -134,4 +140,19 @@ func platformEntries(index v1.ImageIndex) ([]v1.Descriptor, error) {
 		}
 	}
 	return entries, nil
+}
+
+// bounded refuses an image whose configuration, which is read whole, is too large for that.
+func bounded(img v1.Image, err error) (v1.Image, error) {
+	if err != nil {
+		return nil, err
+	}
+	manifest, err := img.Manifest()
+	if err != nil {
+		return nil, err
+	}
+	if size := manifest.Config.Size; size < 0 || size > maxDocumentSize {
+		return nil, fmt.Errorf("%w: its configuration is past %d MiB", ErrTooLarge, maxDocumentSize>>20)
+	}
+	return img, nil
 }

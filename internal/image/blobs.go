@@ -41,7 +41,9 @@ func WalkBlobs(a Artifact, visit func(Blob) error) error {
 	case v1.ImageIndex:
 		parts, err = partial.Manifests(a)
 	case v1.Image:
-		parts, err = imageParts(a)
+		if err = visitConfig(a, visit); err == nil {
+			parts, err = layersOf(a)
+		}
 	}
 	if err != nil {
 		return err
@@ -68,13 +70,19 @@ func WalkBlobs(a Artifact, visit func(Blob) error) error {
 	return visit(Blob{digest, int64(len(manifest)), openBytes(manifest)})
 }
 
-func imageParts(img v1.Image) ([]partial.Describable, error) {
-	layers, err := img.Layers()
+func visitConfig(img v1.Image, visit func(Blob) error) error {
+	manifest, err := img.Manifest()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	config, err := partial.ConfigLayer(img)
-	parts := []partial.Describable{config}
+	return visit(Blob{manifest.Config.Digest, manifest.Config.Size, func() (io.ReadCloser, error) {
+		config, err := img.RawConfigFile()
+		return io.NopCloser(bytes.NewReader(config)), err
+	}})
+}
+
+func layersOf(img v1.Image) (parts []partial.Describable, _ error) {
+	layers, err := img.Layers()
 	for _, layer := range layers {
 		parts = append(parts, layer)
 	}

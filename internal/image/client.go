@@ -80,21 +80,15 @@ func (c *Client) Pull(ctx context.Context, ref string) (v1.Image, error) {
 	if err != nil {
 		return nil, err
 	}
-	img, ok := artifact.(v1.Image)
-	if !ok {
-		if img, err = ForPlatform(artifact, DefaultPlatform()); errors.Is(err, ErrPlatform) {
-			img, err = ForPlatform(artifact, v1.Platform{})
-		}
-		if err != nil {
-			return nil, fmt.Errorf("pull %s: %w", ref, err)
-		}
+	img, single := artifact.(v1.Image)
+	if single {
+		return img, nil
 	}
-	manifest, err := img.Manifest()
+	if img, err = ForPlatform(artifact, DefaultPlatform()); errors.Is(err, ErrPlatform) {
+		img, err = ForPlatform(artifact, v1.Platform{})
+	}
 	if err != nil {
 		return nil, fmt.Errorf("pull %s: %w", ref, err)
-	}
-	if size := manifest.Config.Size; size < 0 || size > maxDocumentSize {
-		return nil, fmt.Errorf("pull %s: %w: its configuration is past %d MiB", ref, ErrTooLarge, maxDocumentSize>>20)
 	}
 	return img, nil
 }
@@ -120,7 +114,7 @@ func (c *Client) Fetch(ctx context.Context, ref string) (Artifact, error) {
 		if descriptor.MediaType.IsIndex() {
 			return descriptor.ImageIndex()
 		}
-		return descriptor.Image()
+		return bounded(descriptor.Image())
 	})
 }
 

@@ -140,6 +140,11 @@ func TestAStaleLocalImageNeverWins(t *testing.T) {
 	must(client.Push(t.Context(), ref, saying("direct")))
 	wantText(t, client, ref, "direct")
 
+	check(t, client.Save(ref, saying("converted")))
+	if want := registry.Push(t, "app:v1", must(image.Docker.Convert(saying("converted")))); must(client.Digest(t.Context(), ref)) != want {
+		t.Error("an image that another tool pushed is not recognised")
+	}
+
 	check(t, client.Save(ref, saying("offline")))
 	registry.Server.Close()
 	wantText(t, client, ref, "offline")

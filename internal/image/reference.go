@@ -28,6 +28,18 @@ func CheckTag(ref string) error {
 	return err
 }
 
+// ParseNamespace checks a place for repositories, HOST[:PORT][/PATH], and returns it without a final slash.
+func ParseNamespace(namespace string) (string, error) {
+	namespace = strings.TrimSuffix(namespace, "/")
+	host, _, _ := strings.Cut(namespace, "/")
+	_, err := ParseReference(namespace + "/name:tag")
+	// Without a host it would mean Docker Hub, where a slip of the hand should not publish anything.
+	if err != nil || strings.HasPrefix(host, ".") || !strings.ContainsAny(host, ".:") && host != "localhost" {
+		return "", fmt.Errorf("%q is not a registry: write HOST[:PORT][/PATH] in lower case, such as quay.io/team", namespace)
+	}
+	return namespace, nil
+}
+
 // Repository returns ref without its tag and digest, spelled as it was.
 func Repository(ref string) string {
 	ref, _, _ = strings.Cut(ref, "@")

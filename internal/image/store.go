@@ -145,12 +145,26 @@ func (c *Client) waiting(ctx context.Context, ref string) (Artifact, error) {
 		c.options.Progress.Infof("Using %s from the local store; it is not pushed yet.", ref)
 	case err != nil:
 		c.options.Progress.Infof("Using %s from the local store; it is not pushed yet, and its registry could not be asked for a newer one.", ref)
+	case c.sameContent(ctx, record.Saved, Pin(ref, published)):
+		return nil, nil
 	default:
 		return nil, fmt.Errorf("%s names two images, and either may be the newer: one built here and never pushed, and another in the registry. "+
 			"Run 'operon push %[1]s' to publish the local one, or choose by digest:\n  local:    %[2]s@%[3]s\n  registry: %[2]s@%[4]s",
 			ref, Repository(ref), record.Saved, published)
 	}
 	return c.store.artifact(record.Saved)
+}
+
+// sameContent recognises a stored image that Docker or Podman pushed, and compressed anew on the way.
+func (c *Client) sameContent(ctx context.Context, saved, published string) bool {
+	configOf := func(a Artifact, err error) (config v1.Hash) {
+		if img, single := a.(v1.Image); single && err == nil {
+			config, _ = img.ConfigName() // The zero hash equals nothing below.
+		}
+		return config
+	}
+	local := configOf(c.store.artifact(saved))
+	return local != v1.Hash{} && local == configOf(c.Fetch(ctx, published))
 }
 
 // notePush makes the registry the authority for ref: whatever waited under that tag is now out of date.

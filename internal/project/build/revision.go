@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
+	"path/filepath"
 	"strings"
 )
 
@@ -21,7 +22,7 @@ type Revision struct {
 	Changes []string
 }
 
-// ReadRevision asks git about dir, leaving out the paths under it that are given.
+// ReadRevision asks git about the repository that dir is in, leaving out changes to the paths, relative to dir, that are given.
 func ReadRevision(ctx context.Context, dir string, except ...string) (Revision, error) {
 	git := func(args ...string) (string, error) {
 		cmd := exec.CommandContext(ctx, "git", append([]string{"--no-optional-locks", "-C", dir}, args...)...)
@@ -37,9 +38,15 @@ func ReadRevision(ctx context.Context, dir string, except ...string) (Revision, 
 	if err != nil {
 		return Revision{}, fmt.Errorf("%w in %s (%w)", ErrNoRevision, dir, err)
 	}
-	args := []string{"status", "--porcelain", "--untracked-files=normal", "--", "."}
+	prefix, err := git("rev-parse", "--show-prefix")
+	if err != nil {
+		return Revision{}, err
+	}
+	args := []string{"status", "--porcelain", "--untracked-files=normal", "--", ":/"}
 	for _, path := range except {
-		args = append(args, ":(exclude,literal)"+path)
+		if path = filepath.Join(prefix, path); filepath.IsLocal(path) {
+			args = append(args, ":(top,exclude,literal)"+path)
+		}
 	}
 	status, err := git(args...)
 	return Revision{Commit: commit, Changes: strings.FieldsFunc(status, func(r rune) bool { return r == '\n' })}, err
