@@ -142,7 +142,7 @@ func (p *Project) Has(rel string) bool {
 // Language is "go", "helm" or "ansible".
 func (p *Project) Language() string {
 	for _, plugin := range p.Layout {
-		if name, _, _ := strings.Cut(plugin, "."); name == "helm" || name == "ansible" {
+		if name, _, ok := strings.Cut(plugin, ".sdk.operatorframework.io/"); ok && (name == "helm" || name == "ansible") {
 			return name
 		}
 	}

@@ -28,6 +28,10 @@ func TestLoad(t *testing.T) {
 		t.Errorf("a key of another tool is lost: %v\n%s", err, data)
 	}
 
+	if chart := (project.Project{Layout: project.Layout{project.LayoutGo, "helm.kubebuilder.io/v2-alpha"}}); chart.Language() != "go" {
+		t.Error("a Go operator with a chart is taken for a Helm operator")
+	}
+
 	for content, want := range map[string]string{"version: 4\n": `version is "4"`, "version: 3\nresources: 1\n": "line 2"} {
 		files.Write("PROJECT", content)
 		if _, err := project.Load(files.Dir); err == nil || !strings.Contains(err.Error(), want) {

@@ -145,12 +145,30 @@ func (f *editedFS) edited(file string, data []byte) ([]byte, error) {
 	if err := k.Unmarshal(content); err != nil {
 		return nil, fmt.Errorf("%s: %w", file, err)
 	}
+	modernize(&k)
 	f.edit(file, &k)
 	// A list that is empty for now is no mistake, but kustomize refuses a kustomization with no field.
 	if k.MetaData == nil {
 		k.MetaData = &types.ObjectMeta{}
 	}
 	return json.Marshal(k)
+}
+
+// modernize rewrites the deprecated fields that have exact successors, or kustomize would warn of them on every command.
+func modernize(k *types.Kustomization) {
+	k.FixKustomization()
+	var first []types.Patch
+	for _, patch := range k.PatchesStrategicMerge {
+		if text := string(patch); IsManifest(text) {
+			first = append(first, types.Patch{Path: text})
+		} else {
+			first = append(first, types.Patch{Patch: text})
+		}
+	}
+	k.Patches, k.PatchesStrategicMerge = append(first, k.Patches...), nil
+	if k.CommonLabels != nil {
+		k.Labels, k.CommonLabels = append(k.Labels, types.Label{Pairs: k.CommonLabels, IncludeSelectors: true}), nil
+	}
 }
 
 // cause looks for the file and line behind a failed build, which kustomize buries or leaves out.

@@ -165,7 +165,9 @@ func TestRoleIsInferredAndMarkersAddToIt(t *testing.T) {
 			t.Fatalf("each run should name the call of unknown type; got %q, %v", result.Warnings, err)
 		}
 	}
-	w.Edit(file, "// Reconcile moves", "// +kubebuilder:rbac:groups=core,resources=pods,verbs=delete\n\n// Reconcile moves")
+	w.Edit(file, "other.(client.Object))", "other.(client.Object)) // +operon:rbac:covered")
+	// The marker counts in a doc comment too, where controller-gen passes over it.
+	w.Edit(file, "// Reconcile moves", "// +kubebuilder:rbac:groups=core,resources=pods,verbs=delete\n// Reconcile moves")
 	if result := w.writes(role); len(result.Warnings) > 0 {
 		t.Errorf("warnings despite a marker: %q", result.Warnings)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"go/ast"
+	"go/parser"
 	"go/token"
 	"reflect"
 	"slices"
@@ -14,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-tools/pkg/markers"
 
 	"operon.dev/operon/internal/manifest"
+	"operon.dev/operon/internal/project"
 	"operon.dev/operon/internal/project/source"
 )
 
@@ -25,7 +27,7 @@ func (g *generator) markersStage(jobs []job) stage {
 func (g *generator) generateFromMarkers(ctx context.Context, jobs []job) (*output, error) {
 	out := &output{files: map[string][]byte{}}
 	for _, job := range jobs {
-		read, err := readMarkers(g.tree, job)
+		read, err := readMarkers(g.project, g.tree, job)
 		if err != nil {
 			return nil, err
 		}
@@ -52,11 +54,13 @@ type markerSet struct {
 }
 
 type placedMarker struct {
+	text   string
 	value  any
+	err    error
 	source manifest.Source
 }
 
-func readMarkers(tree *source.Tree, job job) (*markerSet, error) {
+func readMarkers(p *project.Project, tree *source.Tree, job job) (*markerSet, error) {
 	set := &markerSet{fset: token.NewFileSet()}
 	set.Collector = &markers.Collector{Registry: &markers.Registry{}}
 	if err := job.Generator.RegisterMarkers(set.Collector.Registry); err != nil {
@@ -67,6 +71,7 @@ func readMarkers(tree *source.Tree, job job) (*markerSet, error) {
 	for _, pattern := range foreign {
 		set.warnings = append(set.warnings, fmt.Sprintf("%s markers in %s are not read, as it is another module; copy them into this one", job.Name, pattern))
 	}
+	var passedOver []placedMarker
 	for _, pkg := range local {
 		files, err := tree.Parse(set.fset, pkg, prefix)
 		if err != nil {
@@ -76,7 +81,21 @@ func readMarkers(tree *source.Tree, job job) (*markerSet, error) {
 		if err != nil {
 			return nil, err
 		}
-		set.locate(root)
+		passedOver = append(passedOver, set.locate(root)...)
+	}
+	// Where controller-gen writes the role too, the two must agree on it.
+	if job.Name == "rbac" && p.InfersRBAC() {
+		var lines []string
+		for _, marker := range passedOver {
+			if marker.err != nil {
+				return nil, marker.source.Errorf("invalid marker: %w", marker.err)
+			}
+			lines, set.placed = append(lines, "// "+marker.text), append(set.placed, marker)
+		}
+		return set, set.addLines(lines)
+	}
+	for _, marker := range passedOver {
+		set.warnings = append(set.warnings, fmt.Sprintf("%s: this marker has no effect in a doc comment or a function; put it at the top level, with an empty line below it", marker.source))
 	}
 	return set, nil
 }
@@ -87,8 +106,17 @@ func (s *markerSet) add(importPath string, files ...*ast.File) (*loader.Package,
 	return root, err
 }
 
-// locate finds the line of each marker, and warns of those that controller-tools passes over, as in a type's doc comment.
-func (s *markerSet) locate(pkg *loader.Package) {
+// addLines adds marker comments that stand in no file.
+func (s *markerSet) addLines(lines []string) error {
+	file, err := parser.ParseFile(s.fset, "markers", "package markers\n"+strings.Join(lines, "\n"), parser.ParseComments)
+	if err == nil {
+		_, err = s.add("markers", file)
+	}
+	return err
+}
+
+// locate finds the line of each marker, and returns those that controller-tools passes over, as in a doc comment.
+func (s *markerSet) locate(pkg *loader.Package) (passedOver []placedMarker) {
 	collected, _ := markers.PackageMarkers(s.Collector, pkg)
 	for _, file := range pkg.Syntax {
 		for _, group := range file.Comments {
@@ -101,15 +129,16 @@ func (s *markerSet) locate(pkg *loader.Package) {
 				if definition == nil {
 					continue
 				}
-				value, _ := definition.Parse(text)
+				value, err := definition.Parse(text)
 				position := s.fset.Position(comment.Pos())
-				place := manifest.Source{File: position.Filename, Line: position.Line}
+				marker := placedMarker{text, value, err, manifest.Source{File: position.Filename, Line: position.Line}}
 				if slices.ContainsFunc(collected[definition.Name], func(other any) bool { return reflect.DeepEqual(value, other) }) {
-					s.placed = append(s.placed, placedMarker{value, place})
+					s.placed = append(s.placed, marker)
 				} else {
-					s.warnings = append(s.warnings, fmt.Sprintf("%s: this marker has no effect where it is; move it to the top level, with an empty line below it", place))
+					passedOver = append(passedOver, marker)
 				}
 			}
 		}
 	}
+	return passedOver
 }

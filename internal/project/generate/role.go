@@ -3,10 +3,8 @@ package generate
 import (
 	"context"
 	"fmt"
-	"go/parser"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	rbacgen "sigs.k8s.io/controller-tools/pkg/rbac"
@@ -29,7 +27,7 @@ type Marker struct {
 	Source    manifest.Source
 }
 
-// Markers returns a project's RBAC markers, in the order of their files and lines.
+// Markers returns a project's RBAC markers.
 func Markers(p *project.Project) ([]Marker, error) {
 	tree, err := source.Read(p.Dir)
 	if err != nil {
@@ -41,7 +39,7 @@ func Markers(p *project.Project) ([]Marker, error) {
 	}
 	var found []Marker
 	for _, job := range jobsNamed(jobs, "rbac") {
-		set, err := readMarkers(tree, job)
+		set, err := readMarkers(p, tree, job)
 		if err != nil {
 			return nil, err
 		}
@@ -79,17 +77,12 @@ func (g *generator) addInferredRules(ctx context.Context, set *markerSet) error 
 	for _, site := range inferred.Unknown {
 		set.warnings = append(set.warnings, fmt.Sprintf("%s; allow it with a +kubebuilder:rbac marker, then add // %s to this line", site, infer.CoveredMarker))
 	}
-	lines := []string{"package inferred"}
+	var lines []string
 	for _, rule := range inferred.Rules(infer.Cluster) {
 		lines = append(lines, rbac.Marker(rule))
 	}
 	for _, rule := range inferred.Rules(infer.OwnNamespace) {
 		lines = append(lines, rbac.Marker(rule)+",namespace=system")
 	}
-	file, err := parser.ParseFile(set.fset, "inferred rules", strings.Join(lines, "\n"), parser.ParseComments)
-	if err != nil {
-		return err
-	}
-	_, err = set.add("inferred", file)
-	return err
+	return set.addLines(lines)
 }
