@@ -58,6 +58,7 @@ func TestOpmValidatesAndServesOurCatalogs(t *testing.T) {
 func TestOpmRendersImagesAndTemplatesAlike(t *testing.T) {
 	t.Parallel()
 	opm, u, host := testenv.Tool(t, "opm"), harness.NewUser(t), imagetest.Start(t).Host
+	u.Env = append(u.Env, "XDG_CONFIG_HOME="+u.Path(".config"))
 	u.Write(".config/containers/policy.json", `{"default": [{"type": "insecureAcceptAnything"}]}`)
 	var images, tier []string
 	for _, version := range []string{"1.0.0", "1.0.1", "1.1.0", "1.1.1", "1.2.0", "2.0.0", "2.0.1"} {

@@ -168,6 +168,17 @@ func (c *Catalog) PutEntry(pkg, channel string, e Entry) {
 	ch.Entries = append(ch.Entries, e)
 }
 
+// SortEntries orders each channel's entries by name, for a source that has no order of its own.
+func (c *Catalog) SortEntries() {
+	for _, p := range c.Packages {
+		for _, ch := range p.Channels {
+			slices.SortFunc(ch.Entries, byName)
+		}
+	}
+}
+
+func byName(a, b Entry) int { return strings.Compare(a.Name, b.Name) }
+
 // Merge puts all of other into c. The two then share their parts.
 func (c *Catalog) Merge(other *Catalog) {
 	for _, p := range other.Packages {

@@ -82,7 +82,7 @@ func (ch *Channel) Heads() []Entry {
 			heads = append(heads, e)
 		}
 	}
-	slices.SortFunc(heads, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortFunc(heads, byName)
 	return heads
 }
 

@@ -64,6 +64,7 @@ func Read(ctx context.Context, conn grpc.ClientConnInterface) (*catalog.Catalog,
 	if err := r.listBundles(ctx); err != nil {
 		return nil, fmt.Errorf("list bundles: %w", err)
 	}
+	r.catalog.SortEntries()
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(packagesAtOnce)
 	for _, p := range r.catalog.Packages {

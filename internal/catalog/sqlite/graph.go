@@ -3,7 +3,6 @@ package sqlite
 import (
 	"context"
 	"slices"
-	"strings"
 
 	"operon.dev/operon/internal/catalog"
 )
@@ -55,9 +54,5 @@ func (x *index) putEntries() {
 			e.Skips = append(e.Skips, target)
 		}
 	}
-	for _, p := range x.catalog.Packages {
-		for _, ch := range p.Channels {
-			slices.SortFunc(ch.Entries, func(a, b catalog.Entry) int { return strings.Compare(a.Name, b.Name) })
-		}
-	}
+	x.catalog.SortEntries()
 }
