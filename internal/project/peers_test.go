@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -81,6 +82,8 @@ func TestConfigEqualsKustomize(t *testing.T) {
 
 func TestDescriptorsEqualOperatorSDKs(t *testing.T) {
 	eachProject(t, func(t *testing.T, ours, theirs projecttest.Project) {
+		// operator-sdk refuses its own earlier layout.
+		theirs.Write("PROJECT", strings.Replace(theirs.Read("PROJECT"), "go.kubebuilder.io/v3", "go.kubebuilder.io/v4", 1))
 		file := config.BaseFile(config.ManifestsDir, ours.Name)
 		ours.Remove(file)
 		theirs.Remove(file)

@@ -219,13 +219,15 @@ func TestMarkers(t *testing.T) {
 	want := []generate.Marker{
 		{Rule: rbac.Rule("", "pods", "get"), Namespace: "a", Source: manifest.Source{File: "controllers/more.go", Line: 3}},
 		{Rule: rbac.Rule("shop.example.org", "widgets", "get", "list", "watch", "patch"), Source: manifest.Source{File: file, Line: 15}},
+		{Rule: rbac.Rule("apps", "deployments", "get"), Source: manifest.Source{File: file, Line: 12}},
 	}
 	if diff := cmp.Diff(want, got); diff != "" || err != nil {
 		t.Errorf("markers (-want +got): %v\n%s", err, diff)
 	}
-	if warnings := w.writes(deepCopy, crd, role).Warnings; len(warnings) != 1 || !strings.HasPrefix(warnings[0], file+":12: this marker has no effect") {
+	if warnings := w.writes(deepCopy, crd, role).Warnings; len(warnings) != 1 || !strings.HasPrefix(warnings[0], file+":12: Operon counts a marker") {
 		t.Errorf("warnings: %q", warnings)
 	}
+	w.Holds(role, "- deployments")
 }
 
 func TestHonoursTheMakefile(t *testing.T) {

@@ -83,21 +83,25 @@ func readMarkers(p *project.Project, tree *source.Tree, job job) (*markerSet, er
 		}
 		passedOver = append(passedOver, set.locate(root)...)
 	}
-	// Where controller-gen writes the role too, the two must agree on it.
-	if job.Name == "rbac" && p.InfersRBAC() {
-		var lines []string
-		for _, marker := range passedOver {
-			if marker.err != nil {
-				return nil, marker.source.Errorf("invalid marker: %w", marker.err)
-			}
-			lines, set.placed = append(lines, "// "+marker.text), append(set.placed, marker)
+	// The author meant the role to have these rules, so they count although controller-gen would leave them out.
+	var rules []string
+	for i, marker := range passedOver {
+		counts := job.Name == "rbac" && marker.err == nil
+		if counts {
+			rules, set.placed = append(rules, "// "+marker.text), append(set.placed, marker)
 		}
-		return set, set.addLines(lines)
+		const advice = "put it at the top level, with an empty line below it"
+		below := manifest.Source{File: marker.source.File, Line: marker.source.Line + 1}
+		switch {
+		case marker.err != nil:
+			set.warnings = append(set.warnings, fmt.Sprintf("%s: this invalid marker has no effect: %v", marker.source, marker.err))
+		case !counts:
+			set.warnings = append(set.warnings, fmt.Sprintf("%s: this marker has no effect in a doc comment or a function; %s", marker.source, advice))
+		case !p.Native() && (i+1 == len(passedOver) || passedOver[i+1].source != below):
+			set.warnings = append(set.warnings, fmt.Sprintf("%s: Operon counts a marker in a doc comment or a function, but controller-gen does not; %s", marker.source, advice))
+		}
 	}
-	for _, marker := range passedOver {
-		set.warnings = append(set.warnings, fmt.Sprintf("%s: this marker has no effect in a doc comment or a function; put it at the top level, with an empty line below it", marker.source))
-	}
-	return set, nil
+	return set, set.addLines(rules)
 }
 
 func (s *markerSet) add(importPath string, files ...*ast.File) (*loader.Package, error) {

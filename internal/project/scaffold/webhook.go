@@ -175,6 +175,9 @@ func (d *draft) addConversion(hub *project.Resource, spokes []string) {
 	d.ensure(path.Join(crdDir, "kustomizeconfig.yaml"), "webhook/crd_kustomizeconfig.yaml", nil)
 	d.list(crdDir, "configurations", "kustomizeconfig.yaml")
 	d.supportAllNamespacesOnly()
+	if d.Has("config/certmanager") {
+		d.noticef("if you deploy with cert-manager, have it inject its CA into the CRD %s.%s", hub.ResourceName(), hub.APIGroup())
+	}
 }
 
 func (d *draft) addSpokes(hub *project.Resource, spokes []string) {
