@@ -123,13 +123,24 @@ func (a *Analysis) Targets(site ssa.CallInstruction, frame *Frame) (own []*ssa.F
 	}
 	if unseen && a.config.Follows(common.Method.Pkg()) {
 		wanted := common.Value.Type().Underlying().(*types.Interface)
-		for _, box := range a.boxes {
-			if types.Implements(box.Type(), wanted) {
-				dispatch(box.Type())
+		for _, t := range a.boxed {
+			if a.satisfies(t, wanted) {
+				dispatch(t)
 			}
 		}
 	}
 	return own, external
+}
+
+// satisfies is types.Implements, which is slow, with a memory.
+func (a *Analysis) satisfies(t types.Type, wanted *types.Interface) bool {
+	key := [2]types.Type{t, wanted}
+	answer, known := a.implements[key]
+	if !known {
+		answer = types.Implements(t, wanted)
+		a.implements[key] = answer
+	}
+	return answer
 }
 
 // hasBody is false for the deep-copy methods, which are only declared.
@@ -234,6 +245,9 @@ func (a *Analysis) scan(fn *ssa.Function) {
 }
 
 func (a *Analysis) scanCall(site ssa.CallInstruction) {
+	if builtin, ok := site.Common().Value.(*ssa.Builtin); ok && builtin.Name() == "copy" {
+		a.scanCopy(site.Common().Args[0], site.Common().Args[1])
+	}
 	own, external := a.Targets(site, nil)
 	for _, fn := range own {
 		a.reach(fn)
@@ -254,7 +268,7 @@ func (a *Analysis) scanCall(site ssa.CallInstruction) {
 // scanConversion enters the methods that a dependency can call once a value has an interface type.
 func (a *Analysis) scanConversion(value ssa.Value, to types.Type) {
 	wanted, ok := to.Underlying().(*types.Interface)
-	if !ok || wanted.NumMethods() == 0 {
+	if !ok {
 		return
 	}
 	for _, n := range a.Origins(value, nil) {
@@ -262,9 +276,8 @@ func (a *Analysis) scanConversion(value ssa.Value, to types.Type) {
 		if !n.Boxed || !ok || !a.config.Follows(named.Obj().Pkg()) {
 			continue
 		}
-		if box := a.box(n.Value, nil); !a.boxed[box] {
-			a.boxed[box], a.changed = true, true
-			a.boxes = append(a.boxes, box)
+		if a.isBoxed.Set(n.Type(), true) == nil {
+			a.boxed, a.changed = append(a.boxed, n.Type()), true
 		}
 		methods := a.program.MethodSets.MethodSet(n.Type())
 		enter := func(pkg *types.Package, name string) {

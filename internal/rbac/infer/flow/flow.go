@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"golang.org/x/tools/go/ssa"
+	"golang.org/x/tools/go/types/typeutil"
 )
 
 // Config fits the analysis to a program.
@@ -38,8 +39,10 @@ type Analysis struct {
 	closures  map[*ssa.Function][]*ssa.MakeClosure
 	// entries are the functions that dependencies call, with the receivers they hold.
 	entries map[*ssa.Function][]*Node
-	boxes   []*Node
-	boxed   map[*Node]bool
+	// boxed holds the program's own types that are put in interfaces.
+	boxed      []types.Type
+	isBoxed    typeutil.Map
+	implements map[[2]types.Type]bool
 
 	nodes   map[Node]*Node
 	frames  map[Frame]*Frame
@@ -58,7 +61,7 @@ func Run(ctx context.Context, main *ssa.Package, config Config, read func(*Analy
 	a := &Analysis{
 		config: config, program: main.Prog,
 		reached: map[*ssa.Function]bool{}, callers: map[*ssa.Function][]ssa.CallInstruction{},
-		entries: map[*ssa.Function][]*Node{}, boxed: map[*Node]bool{}, closures: map[*ssa.Function][]*ssa.MakeClosure{},
+		entries: map[*ssa.Function][]*Node{}, implements: map[[2]types.Type]bool{}, closures: map[*ssa.Function][]*ssa.MakeClosure{},
 		nodes: map[Node]*Node{}, frames: map[Frame]*Frame{}, writes: map[*Node][]write{},
 		written: map[placedWrite]bool{}, decoded: map[*Node]bool{}, memo: map[query]*answer{},
 	}
@@ -181,6 +184,11 @@ func (a *Analysis) Contexts(fn *ssa.Function, depth int) []*Frame {
 	}
 	for _, site := range a.callers[fn] {
 		for _, up := range a.Contexts(site.Parent(), depth-1) {
+			if up != nil && site.Common().StaticCallee() == nil {
+				if targets, _ := a.Targets(site, up); !slices.Contains(targets, fn) {
+					continue // for this caller, the call goes elsewhere
+				}
+			}
 			frames = append(frames, a.push(up, site, fn))
 		}
 		if len(frames) > maxContexts {

@@ -13,6 +13,8 @@ type write struct {
 	frame *Frame
 	// maker is the call that returned the place, if a helper made it.
 	maker ssa.CallInstruction
+	// elements means that what is stored is not the value, but an element of it.
+	elements bool
 }
 
 type placedWrite struct {
@@ -22,10 +24,15 @@ type placedWrite struct {
 
 // Write records that value, as frame runs it, may be stored at place.
 func (a *Analysis) Write(place *Node, value ssa.Value, frame *Frame) {
+	a.record(place, write{value: value, frame: frame})
+}
+
+func (a *Analysis) record(place *Node, stored write) {
 	if _, constant := place.Value.(*ssa.Const); constant {
 		return
 	}
-	w := placedWrite{a.Place(place), write{value, frame, place.maker()}}
+	stored.maker = place.maker()
+	w := placedWrite{a.Place(place), stored}
 	if !a.written[w] {
 		a.written[w], a.changed = true, true
 		a.writes[w.place] = append(a.writes[w.place], w.write)
@@ -67,7 +74,13 @@ func (a *Analysis) Written(place *Node) []*Node {
 		if own := place.Frame.of(w.value.Parent()); own != nil {
 			frame = own
 		}
-		found.add(a.Origins(w.value, frame)...)
+		if !w.elements {
+			found.add(a.Origins(w.value, frame)...)
+			continue
+		}
+		for _, element := range a.Elements(a.Origins(w.value, frame)) {
+			found.add(a.load(element, isRecord(w.value.Type().Underlying().(*types.Slice).Elem()))...)
+		}
 	}
 	return found.list
 }
@@ -226,6 +239,14 @@ func (a *Analysis) scanWrite(instruction ssa.Instruction) {
 		store(instruction.Map, instruction.Value, Element)
 		if name, ok := instruction.Key.(*ssa.Const); ok && name.Value != nil && types.IsInterface(instruction.Value.Type()) {
 			store(instruction.Map, instruction.Value, Entry(name.Value.ExactString()))
+		}
+	}
+}
+
+func (a *Analysis) scanCopy(to, from ssa.Value) {
+	if list, ok := to.Type().Underlying().(*types.Slice); ok && tracked(list.Elem()) {
+		for _, place := range a.Elements(a.Origins(to, nil)) {
+			a.record(place, write{value: from, elements: true})
 		}
 	}
 }

@@ -198,7 +198,7 @@ func (a *Analysis) traceAssertion(found *set, origins []*Node, asserted types.Ty
 		switch {
 		case !n.Boxed:
 			found.add(n)
-		case toInterface && types.Implements(n.Type(), wanted):
+		case toInterface && a.satisfies(n.Type(), wanted):
 			found.add(n)
 		case !toInterface && types.Identical(n.Type(), asserted):
 			found.add(a.Unbox(n)...)

@@ -4,10 +4,12 @@ import (
 	"context"
 	"reflect"
 	"slices"
+	"sync"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -59,6 +61,12 @@ func (c counting) Update(ctx context.Context, object client.Object, options ...c
 	return c.Client.Update(ctx, object, options...)
 }
 
+type sweeper struct{ client.Client }
+
+func (s *sweeper) sweep() {
+	s.DeleteAllOf(ctx, &corev1.Secret{}) // deletecollection secrets
+}
+
 type step struct {
 	object client.Object
 	act    func(client.Object)
@@ -66,7 +74,26 @@ type step struct {
 
 var byName = map[string]client.Object{"a": &corev1.LimitRange{}, "b": &corev1.ResourceQuota{}}
 
+type reporter interface{ report() }
+
+type (
+	podReporter  struct{ client.Client }
+	nodeReporter struct{ client.Client }
+)
+
+func (p *podReporter) report() {
+	p.Status().Update(ctx, &corev1.Pod{}) // update pods/status
+}
+
+func (n *nodeReporter) report() {
+	n.Status().Update(ctx, &corev1.Node{}) // update nodes/status
+}
+
+func report(r reporter) { r.report() }
+
 func (r *reconciler) helpers() {
+	report(&podReporter{r.Client})
+	report(&nodeReporter{r.Client})
 	read(r.Client, &corev1.ConfigMap{})      // list and watch configmaps
 	read(r.live, &corev1.Secret{})           // get secrets
 	remove(r, &corev1.Pod{}, &batchv1.Job{}) // delete pods; delete jobs (batch)
@@ -95,6 +122,36 @@ func (r *reconciler) helpers() {
 		r.Delete(ctx, object)
 	}}
 	s.act(s.object) // delete replicasets (apps)
+
+	var pair [2]client.Object
+	pair[0] = &corev1.Endpoints{}
+	copied := make([]client.Object, 2)
+	copy(copied, pair[:])
+	copied = append(copied, &corev1.Pod{})
+	for _, object := range copied {
+		r.Create(ctx, object) // create endpoints and pods
+	}
+	for object := range slices.Values([]client.Object{&corev1.Secret{}}) {
+		r.Create(ctx, object) // unknown
+	}
+	var out client.Object
+	func(into *client.Object) { *into = &corev1.Event{} }(&out)
+	defer r.Delete(ctx, out) // delete events
+	go r.Create(ctx, out)    // create events
+	for _, build := range map[string]func() client.Object{"job": job{}.build} {
+		r.Update(ctx, build()) // update jobs (batch)
+	}
+	retry.OnError(retry.DefaultRetry, nil, func() error {
+		return r.Update(ctx, out) // update events
+	})
+	var shared sync.Map
+	shared.Store("", &sweeper{r.Client})
+	found, _ := shared.Load("")
+	found.(interface{ sweep() }).sweep()
+	pool := sync.Pool{New: func() any {
+		return r.Delete(ctx, &corev1.Node{}) // delete nodes
+	}}
+	pool.Get()
 
 	queue := make(chan client.Object, 1)
 	queue <- &corev1.PodTemplate{}
