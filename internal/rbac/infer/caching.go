@@ -127,11 +127,11 @@ func (r *reader) clientRoute(n *flow.Node, k kind) route {
 				_, zero := options.Constant()
 				return !zero && len(r.Load(r.Part(options, "Cache"))) > 0
 			}
-			if !slices.ContainsFunc(r.Origins(call.Args[1], n.Frame), withCache) {
+			if !slices.ContainsFunc(r.Origins(call.Arg(1), n.Frame), withCache) {
 				return direct
 			}
 		case "/pkg/client.NewNamespacedClient", "/pkg/client.NewDryRunClient", "/pkg/client.WithFieldOwner", "/pkg/client.WithFieldValidation":
-			return r.routeOf(r.Origins(call.Args[0], n.Frame), k)
+			return r.routeOf(r.Origins(call.Arg(0), n.Frame), k)
 		}
 	}
 	return either

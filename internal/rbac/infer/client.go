@@ -34,7 +34,7 @@ func (s site) needClientCall() {
 		if verb == "get" || verb == "list" {
 			s.needRead(s.Receiver, k, verb)
 		} else {
-			s.needWrite(k, verb, s.Name == "Apply" || s.Name == "Patch" && s.isApply(s.origins(s.Args[2])))
+			s.needWrite(k, verb, s.Name == "Apply" || s.Name == "Patch" && s.isApply(s.origins(s.Arg(2))))
 		}
 	}
 }
@@ -65,7 +65,7 @@ func (r *reader) isApply(origins []*flow.Node) bool {
 			return []bool{global.Name() == "Apply"}
 		}
 		for _, call := range r.Calls(n) {
-			return []bool{call.Name == "RawPatch" && r.isApply(r.Origins(call.Args[0], n.Frame))}
+			return []bool{call.Name == "RawPatch" && r.isApply(r.Origins(call.Arg(0), n.Frame))}
 		}
 		value, _ := n.Constant()
 		return []bool{value != nil && strings.Contains(value.ExactString(), "apply-patch")}
@@ -79,7 +79,7 @@ func (s site) needSubresource() {
 			case "Status":
 				return []string{"status"}
 			case "SubResource":
-				return s.texts(s.Origins(call.Args[0], n.Frame))
+				return s.texts(s.Origins(call.Arg(0), n.Frame))
 			}
 		}
 		return unknownText
@@ -94,11 +94,11 @@ func (s site) needSubresource() {
 
 func (s site) needCreateOr() {
 	verb := clientVerbs[strings.TrimPrefix(s.Name, "CreateOr")]
-	for _, k := range s.objects(s.Args[2]) {
-		s.needRead(s.Args[1], k, "get")
+	for _, k := range s.objects(s.Arg(2)) {
+		s.needRead(s.Arg(1), k, "get")
 		s.needWrite(k, "create", false)
 		s.needWrite(k, verb, false)
-		if verb == "patch" && s.mutatesStatus(s.Args[3], k) {
+		if verb == "patch" && s.mutatesStatus(s.Arg(3), k) {
 			s.needOn(k, "status", " changes its status", verb)
 		}
 	}
@@ -159,10 +159,10 @@ func watchRule(_ *reader, call flow.Call) func(site) {
 		}
 	case "Kind", "TypedKind":
 		if call.Receiver == nil && len(call.Args) > 1 {
-			return func(s site) { s.needInformer(s.known(s.kindsIn(s.Args[1], s.frame))) }
+			return func(s site) { s.needInformer(s.known(s.kindsIn(s.Arg(1), s.frame))) }
 		}
 	case "GetInformerForKind":
-		return func(s site) { s.needInformer(s.known(s.named(s.origins(s.Args[1]), "Kind"))) }
+		return func(s site) { s.needInformer(s.known(s.named(s.origins(s.Arg(1)), "Kind"))) }
 	}
 	return nil
 }

@@ -132,7 +132,7 @@ func (s site) needRequest(kinds []kind) {
 			s.needOn(k, subresource, "", verb)
 			continue
 		}
-		apply := s.Name == "Apply" || s.Name == "Patch" && s.isApply(s.origins(s.Args[2]))
+		apply := s.Name == "Apply" || s.Name == "Patch" && s.isApply(s.origins(s.Arg(2)))
 		for _, object := range s.sentObjects() {
 			k.object = object
 			s.needWrite(k, verb, apply)
@@ -165,13 +165,13 @@ func dynamicRule(_ *reader, call flow.Call) func(site) {
 		}
 	case call.Package == clientGo+"/scale" && call.Type == "ScaleInterface":
 		return func(s site) {
-			for _, k := range s.known(s.named(s.origins(s.Args[1]), "Resource")) {
+			for _, k := range s.known(s.named(s.origins(s.Arg(1)), "Resource")) {
 				s.needOn(k, "scale", "'s scale", clientVerbs[s.Name])
 			}
 		}
 	case call.Package == clientGo+"/tools/cache" && strings.HasSuffix(call.Name, "ListWatchFromClient"):
 		return func(s site) {
-			s.needInformer(s.known(pair(s.restGroups(s.origins(s.Args[0])), s.texts(s.origins(s.Args[1])), "Resource")))
+			s.needInformer(s.known(pair(s.restGroups(s.origins(s.Arg(0))), s.texts(s.origins(s.Arg(1))), "Resource")))
 		}
 	}
 	return nil
@@ -185,7 +185,7 @@ func resourceArgument(call flow.Call) int {
 }
 
 func (s site) needResourceInformer() {
-	s.needInformer(s.known(s.named(s.origins(s.Args[resourceArgument(s.Call)]), "Resource")))
+	s.needInformer(s.known(s.named(s.origins(s.Arg(resourceArgument(s.Call))), "Resource")))
 }
 
 func (r *reader) dynamicResources(clients []*flow.Node) []kind {
@@ -195,7 +195,7 @@ func (r *reader) dynamicResources(clients []*flow.Node) []kind {
 			case "Namespace":
 				return r.dynamicResources(r.Origins(call.Receiver, n.Frame))
 			case "Resource":
-				return r.named(r.Origins(call.Args[0], n.Frame), "Resource")
+				return r.named(r.Origins(call.Arg(0), n.Frame), "Resource")
 			}
 		}
 		if _, null := n.Constant(); null {

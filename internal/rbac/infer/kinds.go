@@ -45,7 +45,7 @@ func (r *reader) resource(k kind) (string, bool) {
 // kindsIn returns the kinds of a value of any type.
 func (r *reader) kindsIn(value ssa.Value, frame *flow.Frame) []kind {
 	origins := r.Origins(value, frame)
-	if types.IsInterface(value.Type()) {
+	if value == nil || types.IsInterface(value.Type()) {
 		return r.kindsOf(origins)
 	}
 	return r.concreteKinds(value.Type(), origins)
@@ -121,7 +121,7 @@ func (r *reader) reflected(n *flow.Node) []*flow.Node {
 		}
 		switch call.Name {
 		case "TypeOf", "ValueOf", "New", "Indirect":
-			return r.Origins(call.Args[0], n.Frame)
+			return r.Origins(call.Arg(0), n.Frame)
 		case "Elem", "Type", "Interface", "Addr":
 			return r.Origins(call.Receiver, n.Frame)
 		}
@@ -138,12 +138,13 @@ func (r *reader) opaqueKinds(n *flow.Node) []kind {
 	if n.Step == flow.Element {
 		made = n.Parent
 	}
-	for _, call := range r.Calls(made) {
+	if calls := r.Calls(made); len(calls) > 0 {
+		call := calls[0]
 		switch {
 		case within(call.Package, apiMachinery) && call.Name == "New" && len(call.Args) == 1:
-			return asItems(r.named(r.Origins(call.Args[0], n.Frame), "Kind"))
+			return asItems(r.named(r.Origins(call.Arg(0), n.Frame), "Kind"))
 		case within(call.Package, apiMachinery) && strings.HasPrefix(call.Name, "ExtractList"):
-			return r.kindsIn(call.Args[0], n.Frame)
+			return r.kindsIn(call.Arg(0), n.Frame)
 		}
 		return unknownKind("the object comes from " + callName(call) + " at " + r.position(n.Pos()).String())
 	}
@@ -197,7 +198,7 @@ func (r *reader) labels(n *flow.Node) []kind {
 		versions = append(versions, r.Written(r.Part(content, flow.Entry(strconv.Quote("apiVersion"))))...)
 		for _, call := range r.Calls(content) {
 			if call.Name == "ToUnstructured" {
-				kinds = append(kinds, r.kindsIn(call.Args[0], content.Frame)...)
+				kinds = append(kinds, r.kindsIn(call.Arg(0), content.Frame)...)
 			}
 		}
 	}

@@ -67,7 +67,7 @@ func alias(call flow.Call) []ssa.Value {
 		call.Receiver != nil && (call.Name == "DeepCopy" || call.Name == "DeepCopyObject" || call.Name == "GetObjectKind"):
 		return []ssa.Value{call.Receiver}
 	case call.Package == "slices" && call.Name == "Concat":
-		return literalElements(call.Args[0])
+		return literalElements(call.Arg(0))
 	case call.Package == "slices" && call.Signature.Results().Len() == 1 && !types.IsInterface(call.Signature.Results().At(0).Type()):
 		var lists []ssa.Value
 		for _, arg := range call.Args {
@@ -98,13 +98,13 @@ func effects(a *flow.Analysis, call flow.Call) {
 	}
 	switch {
 	case isFluent(call) && len(call.Args) > 0:
-		write(call.Receiver, call.Args[0], strings.TrimPrefix(call.Name, "With"))
+		write(call.Receiver, call.Arg(0), strings.TrimPrefix(call.Name, "With"))
 	case call.Receiver != nil && len(call.Args) == 1 && (call.Name == setGVK || call.Name == setKind || call.Name == setAPIVersion):
-		write(call.Receiver, call.Args[0], call.Name)
+		write(call.Receiver, call.Arg(0), call.Name)
 	case call.Receiver != nil && len(call.Args) == 1 && call.Name == "SetUnstructuredContent":
-		write(call.Receiver, call.Args[0], "Object")
+		write(call.Receiver, call.Arg(0), "Object")
 	case call.Receiver != nil && len(call.Args) == 1 && call.Name == "DeepCopyInto":
-		write(call.Args[0], call.Receiver)
+		write(call.Arg(0), call.Receiver)
 	case call.Package == clientPackage && call.Type == "Reader", isHelper(call) && strings.HasPrefix(call.Name, "CreateOr"):
 		overwrite(objectArgument(call))
 	case decoder.MatchString(call.Name):

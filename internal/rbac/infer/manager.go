@@ -62,7 +62,7 @@ func electionRule(_ *reader, call flow.Call) func(site) {
 	switch {
 	case call.Package == clientGo+"/tools/leaderelection/resourcelock" && strings.HasPrefix(call.Name, "New") && call.Receiver == nil:
 		return func(s site) {
-			for _, lock := range s.constants(s.texts(s.origins(s.Args[0])), "kind of lock") {
+			for _, lock := range s.constants(s.texts(s.origins(s.Arg(0))), "kind of lock") {
 				s.needLock(lock)
 			}
 		}

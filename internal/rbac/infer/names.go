@@ -48,17 +48,17 @@ func (r *reader) namedByLibrary(n *flow.Node, field string) []kind {
 	if n.Step == "Resource" || n.Step == "GroupVersionKind" {
 		for _, call := range r.Calls(n.Parent) {
 			if call.Name == "RESTMapping" {
-				return r.named(r.Origins(call.Args[0], n.Frame), "Kind")
+				return r.named(r.Origins(call.Arg(0), n.Frame), "Kind")
 			}
 		}
 	}
 	for _, call := range r.Calls(n) {
-		argument := func(i int) []string { return r.texts(r.Origins(call.Args[i], n.Frame)) }
+		argument := func(i int) []string { return r.texts(r.Origins(call.Arg(i), n.Frame)) }
 		if call.Package != source.SchemaPackage || call.Type == "ObjectKind" {
 			group, isAPI := r.program.Facts[call.Package].Group()
 			switch {
 			case call.Name == "GVKForObject" || call.Name == "GroupVersionKindFor":
-				return r.kindsIn(call.Args[0], n.Frame)
+				return r.kindsIn(call.Arg(0), n.Frame)
 			case call.Name == "GroupVersionKind" && call.Receiver != nil:
 				return r.kindsIn(call.Receiver, n.Frame)
 			case isAPI && call.Receiver == nil && len(call.Args) == 1 && (call.Name == "Kind" || call.Name == "Resource"):

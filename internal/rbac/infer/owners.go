@@ -16,24 +16,24 @@ func ownerRule(_ *reader, call flow.Call) func(site) {
 	switch {
 	case isHelper(call) && (call.Name == "SetControllerReference" || call.Name == "SetOwnerReference"):
 		return func(s site) {
-			if s.reown(s.Args[1]); s.blocks() {
-				s.needFinalizers(s.objects(s.Args[0]))
+			if s.reown(s.Arg(1)); s.blocks() {
+				s.needFinalizers(s.objects(s.Arg(0)))
 			}
 		}
 	case isHelper(call) && (call.Name == "RemoveOwnerReference" || call.Name == "RemoveControllerReference"):
-		return func(s site) { s.reown(s.Args[1]) }
+		return func(s site) { s.reown(s.Arg(1)) }
 	case call.Package == metaPackage && call.Name == "NewControllerRef":
 		return func(s site) {
-			kinds := s.named(s.origins(s.Args[1]), "Kind")
+			kinds := s.named(s.origins(s.Arg(1)), "Kind")
 			if len(kinds) == 0 || slices.ContainsFunc(kinds, func(k kind) bool { return k.unknown != "" }) {
-				kinds = s.kindsOf(s.origins(s.Args[0]))
+				kinds = s.kindsOf(s.origins(s.Arg(0)))
 			}
 			s.needFinalizers(s.known(kinds))
 		}
 	case call.Receiver != nil && (call.Name == "SetOwnerReferences" || call.Name == "WithOwnerReferences"):
 		return func(s site) { s.reown(s.Receiver) }
 	case call.Type == "OwnerReferenceApplyConfiguration" && call.Name == "WithBlockOwnerDeletion":
-		return func(s site) { s.needBlockingReference(s.Receiver, s.Args[0]) }
+		return func(s site) { s.needBlockingReference(s.Receiver, s.Arg(0)) }
 	}
 	return nil
 }
@@ -44,14 +44,14 @@ func (s site) blocks() bool {
 	if len(s.Args) < 4 {
 		return byDefault
 	}
-	options := s.Items(s.origins(s.Args[3]))
+	options := s.Items(s.origins(s.Arg(3)))
 	for _, option := range options {
 		calls := s.Calls(option)
-		if len(calls) != 1 || calls[0].Name != "WithBlockOwnerDeletion" || s.mayBeTrue(s.Origins(calls[0].Args[0], option.Frame)) {
+		if len(calls) != 1 || calls[0].Name != "WithBlockOwnerDeletion" || s.mayBeTrue(s.Origins(calls[0].Arg(0), option.Frame)) {
 			return true
 		}
 	}
-	return byDefault && len(literalElements(s.Args[3])) == 0
+	return byDefault && len(literalElements(s.Arg(3))) == 0
 }
 
 func (s site) needFinalizers(owners []kind) {

@@ -50,7 +50,7 @@ func (r *reader) restGroups(clients []*flow.Node) []string {
 		for _, call := range r.Calls(n) {
 			switch {
 			case call.Name == "RESTClientForGVK":
-				return kindTexts(r.named(r.Origins(call.Args[0], n.Frame), ""), "Group")
+				return kindTexts(r.named(r.Origins(call.Arg(0), n.Frame), ""), "Group")
 			case call.Name == "RESTClient" && call.Receiver != nil:
 				// A group's client gives its group away by the resources that it offers.
 				for method := range types.NewMethodSet(call.Receiver.Type()).Methods() {

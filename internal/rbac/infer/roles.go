@@ -100,7 +100,7 @@ func (r *reader) objectNames(objects []*flow.Node) []string {
 	return each(r, "names", objects, func(n *flow.Node) []string {
 		for _, call := range r.Calls(n) {
 			if strings.HasSuffix(call.Name, "Role") && call.Receiver == nil && len(call.Args) > 0 { // an apply configuration
-				return r.texts(r.Origins(call.Args[0], n.Frame))
+				return r.texts(r.Origins(call.Arg(0), n.Frame))
 			}
 		}
 		return r.fieldTexts(n, "ObjectMeta", "Name")

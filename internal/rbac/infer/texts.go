@@ -62,7 +62,7 @@ func (r *reader) text(n *flow.Node) []string {
 		for _, call := range r.Calls(n) {
 			switch {
 			case call.Package == "fmt" && call.Name == "Sprintf":
-				return r.formatted(of(call.Args[0]), call.Args[1], n.Frame)
+				return r.formatted(of(call.Arg(0)), call.Arg(1), n.Frame)
 			case call.Package == source.SchemaPackage && call.Type == "GroupVersion" && (call.Name == "String" || call.Name == "Identifier"):
 				return kindTexts(r.named(r.Origins(call.Receiver, n.Frame), ""), "APIVersion")
 			case call.Name == "GetName":
@@ -178,7 +178,7 @@ func (r *reader) mayBeTrue(origins []*flow.Node) bool {
 		}
 		for _, call := range r.Calls(n) {
 			if within(call.Package, "k8s.io/utils") && len(call.Args) == 1 { // ptr.To and its forerunners
-				return []bool{r.mayBeTrue(r.Origins(call.Args[0], n.Frame))}
+				return []bool{r.mayBeTrue(r.Origins(call.Arg(0), n.Frame))}
 			}
 		}
 		if n.Opaque() || r.Unseen(n) {

@@ -19,6 +19,14 @@ type Call struct {
 	Args     []ssa.Value
 }
 
+// Arg returns an argument, or nil if a function of a familiar name has no such parameter.
+func (c Call) Arg(index int) ssa.Value {
+	if index < 0 || index >= len(c.Args) {
+		return nil
+	}
+	return c.Args[index]
+}
+
 func newCall(site ssa.CallInstruction, callee *types.Func) Call {
 	common := site.Common()
 	call := Call{Site: site, Signature: common.Signature(), Args: common.Args}

@@ -48,6 +48,8 @@ func (a *Analysis) ask(q query, find func(*set)) []*Node {
 // Origins returns where a value may come from when frame runs it.
 func (a *Analysis) Origins(value ssa.Value, frame *Frame) []*Node {
 	switch value.(type) {
+	case nil:
+		return nil
 	case *ssa.Const, *ssa.Function, *ssa.Global, *ssa.Builtin:
 		return []*Node{a.node(value, nil)}
 	}
