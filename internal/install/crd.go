@@ -3,6 +3,7 @@ package install
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -11,8 +12,11 @@ import (
 	"operon.dev/operon/internal/bundle"
 )
 
-// CRD is short for the API type.
-type CRD = apiextensionsv1.CustomResourceDefinition
+// Short names for the API types.
+type (
+	CRD     = apiextensionsv1.CustomResourceDefinition
+	CRDList = apiextensionsv1.CustomResourceDefinitionList
+)
 
 // CRDs returns the bundle's CustomResourceDefinitions as they are installed with a CSV, with the server's defaults.
 // Conversion webhooks point at the operator's Service, but lack the CA bundle.
@@ -79,6 +83,11 @@ func Conversions(csv *v1alpha1.ClusterServiceVersion, certificates map[string]Ce
 // ConvertsByWebhook reports whether a CRD's versions are converted by a webhook.
 func ConvertsByWebhook(crd *CRD) bool {
 	return crd.Spec.Conversion != nil && crd.Spec.Conversion.Strategy == apiextensionsv1.WebhookConverter
+}
+
+// ConvertedBy reports whether a CRD's conversion goes to the Service that is made for a Deployment.
+func ConvertedBy(crd *CRD, deployment string) bool {
+	return ConvertsByWebhook(crd) && strings.HasSuffix(conversionService(crd), "/"+serviceName(deployment))
 }
 
 // Version returns a CRD's version of that name, or nil.

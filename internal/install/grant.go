@@ -35,18 +35,26 @@ type Grant struct {
 func GrantOf(b *bundle.Bundle) Grant {
 	strategy := b.CSV.Spec.InstallStrategy.StrategySpec
 	grant := Grant{Permissions: strategy.Permissions, ClusterPermissions: strategy.ClusterPermissions, APIs: ownedAPIs(b.CSV), Servers: map[string]string{}}
-	accounts, serving := PermittedAccounts(b.CSV), ServingDeployments(b.CSV)
+	serving := ServingDeployments(b.CSV)
 	for _, deployment := range strategy.DeploymentSpecs {
-		accounts = append(accounts, accountOf(deployment))
 		if slices.Contains(serving, deployment.Name) {
 			grant.Servers[deployment.Name] = accountOf(deployment)
 		}
 	}
 	shipped := b.OfKind(ServiceAccountKind.Kind)
-	grant.ServiceAccounts = slices.DeleteFunc(sortedSet(accounts), func(name string) bool {
+	grant.ServiceAccounts = slices.DeleteFunc(Accounts(b.CSV), func(name string) bool {
 		return name == defaultAccount || slices.ContainsFunc(shipped, func(o manifest.Object) bool { return o.GetName() == name })
 	})
 	return grant
+}
+
+// Accounts returns the service accounts that a CSV names, for permissions or for pods, sorted.
+func Accounts(csv *v1alpha1.ClusterServiceVersion) []string {
+	accounts := PermittedAccounts(csv)
+	for _, deployment := range csv.Spec.InstallStrategy.StrategySpec.DeploymentSpecs {
+		accounts = append(accounts, accountOf(deployment))
+	}
+	return sortedSet(accounts)
 }
 
 // PermittedAccounts returns the service accounts that a CSV gives permissions to, sorted.

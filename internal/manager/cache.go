@@ -1,37 +1,79 @@
 package manager
 
 import (
+	operatorsv1 "github.com/operator-framework/api/pkg/operators/v1"
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
+	operatorsv2 "github.com/operator-framework/api/pkg/operators/v2"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 	ctrl "sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"operon.dev/operon/internal/install"
 	"operon.dev/operon/internal/manager/config"
+	"operon.dev/operon/internal/manager/owned"
 )
 
-// cacheOptions keep the manager's main cache to OLM's own kinds, without what only people read.
+// CRDs are large, and far quicker to read as protobuf.
+func init() { utilruntime.Must(apiutil.AddToProtobufScheme(apiextensionsv1.AddToScheme)) }
+
+// cacheOptions keep the manager's main cache to what it manages, without what only people read. Of any kind that is
+// not listed here it holds the objects labelled olm.managed.
 func cacheOptions() cache.Options {
 	original, _ := labels.NewRequirement(install.CopiedFromLabel, selection.DoesNotExist, nil) // The key is valid.
+	all := cache.ByObject{Label: labels.Everything()}
 	return cache.Options{
-		DefaultTransform: cache.TransformStripManagedFields(),
+		DefaultLabelSelector: labels.SelectorFromSet(labels.Set{install.ManagedLabel: "true"}),
+		DefaultTransform:     slim,
 		ByObject: map[client.Object]cache.ByObject{
-			&v1alpha1.ClusterServiceVersion{}: {Label: labels.NewSelector().Add(*original), Transform: slimCSV},
-			// Those that hold a catalog, as metadata.
-			&corev1.ConfigMap{}: {Label: labels.SelectorFromSet(labels.Set{install.ManagedLabel: "true"})},
+			&v1alpha1.ClusterServiceVersion{}: {Label: labels.NewSelector().Add(*original)},
+			&v1alpha1.CatalogSource{}:         all,
+			&v1alpha1.Subscription{}:          all,
+			&v1alpha1.InstallPlan{}:           all,
+			&operatorsv1.OperatorGroup{}:      all,
+			&operatorsv1.Operator{}:           all,
+			&operatorsv1.OLMConfig{}:          all,
+			&operatorsv2.OperatorCondition{}:  all,
+			&install.CRD{}:                    all,
+			// These two as metadata.
+			&corev1.Namespace{}: all,
+			owned.NewRef(install.APIServiceKind, "", "").Metadata(): all,
 		},
 	}
 }
 
-// slimCSV drops most of a CSV's bytes. What is cached must therefore be patched, never written back whole.
-func slimCSV(object any) (any, error) {
-	if csv, ok := object.(*v1alpha1.ClusterServiceVersion); ok {
-		csv.Spec.Description, csv.Spec.Icon = "", nil
+// slim drops most of an object's bytes. What is cached must therefore be patched, never written back whole.
+func slim(object any) (any, error) {
+	switch object := object.(type) {
+	case *v1alpha1.ClusterServiceVersion:
+		object.Spec.Description, object.Spec.Icon = "", nil
+		definitions := object.Spec.CustomResourceDefinitions
+		for _, crds := range [][]v1alpha1.CRDDescription{definitions.Owned, definitions.Required} {
+			for i, crd := range crds {
+				crds[i] = v1alpha1.CRDDescription{Name: crd.Name, Version: crd.Version, Kind: crd.Kind}
+			}
+		}
+	case *install.CRD:
+		for i := range object.Spec.Versions {
+			object.Spec.Versions[i].Schema, object.Spec.Versions[i].AdditionalPrinterColumns = nil, nil
+		}
+	case *appsv1.Deployment:
+		object.Spec.Template = corev1.PodTemplateSpec{}
 	}
-	return cache.TransformStripManagedFields()(object)
+	if object, ok := object.(client.Object); ok {
+		object.SetManagedFields(nil)
+		if annotations := object.GetAnnotations(); annotations[corev1.LastAppliedConfigAnnotation] != "" {
+			delete(annotations, corev1.LastAppliedConfigAnnotation)
+			object.SetAnnotations(annotations)
+		}
+	}
+	return object, nil
 }
 
 // newSettingsCache watches the ConfigMaps of the manager's configuration.

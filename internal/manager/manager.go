@@ -78,7 +78,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 		Namespace: options.Namespace, GlobalNamespace: options.GlobalCatalogNamespace,
 		Clouds: options.Clouds, MaxCatalogBytes: options.MaxCatalogBytes,
 	})
-	if err := setupControllers(mgr, store, options); err != nil {
+	if err := setupControllers(ctx, mgr, store, options); err != nil {
 		return fmt.Errorf("set up the controllers: %w", err)
 	}
 	return mgr.Start(ctx)
