@@ -203,6 +203,10 @@ func (f *generateBundleFlags) input(cmd *cobra.Command) ([]manifest.Object, erro
 	if info, err := os.Stdin.Stat(); f.image != "" || err != nil || info.Mode()&os.ModeCharDevice != 0 {
 		return nil, nil
 	}
+	hint := time.AfterFunc(10*time.Second, func() {
+		reporter(cmd).Infof("Still reading manifests from standard input. To build from the project, give --image or close it (</dev/null).")
+	})
+	defer hint.Stop()
 	data, err := io.ReadAll(cmd.InOrStdin())
 	if err != nil {
 		return nil, fmt.Errorf("read standard input: %w", err)

@@ -114,7 +114,8 @@ func (g *generator) detachFromNamespace() error {
 
 func (g *generator) warnOfOtherNamespace(object manifest.Object) {
 	namespaced := bundle.Namespaced(object.GetKind()) || object.GetKind() == "Deployment"
-	if namespace := object.GetNamespace(); namespaced && namespace != "" && g.namespace != "" && namespace != g.namespace {
+	// "system" is what kubebuilder's scaffold writes for "the operator's".
+	if namespace := object.GetNamespace(); namespaced && namespace != "" && namespace != "system" && g.namespace != "" && namespace != g.namespace {
 		g.warn(object, "it will apply in the operator's namespace and not in %s, as a bundle installs into one; if it must be there, have the operator create it", namespace)
 	}
 }

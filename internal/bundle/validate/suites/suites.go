@@ -48,7 +48,7 @@ const framework = "operatorframework"
 func List() []Optional {
 	return []Optional{
 		{"operatorhubv2", framework, "provider, maintainers, links and icon, as OperatorHub.io wants them",
-			validation.OperatorHubV2Validator, "spec", "correct that field in the base CSV"},
+			validation.OperatorHubV2Validator, "spec", "correct that in the base CSV"},
 		{"capabilities", framework, "the capability level is one of the five",
 			validation.StandardCapabilitiesValidator, "metadata.annotations[capabilities]", "use Basic Install, Seamless Upgrades, Full Lifecycle, Deep Insights or Auto Pilot"},
 		{"categories", framework, "categories are standard, or listed in the file $OPERATOR_BUNDLE_CATEGORIES",
@@ -102,7 +102,7 @@ func (o Optional) suite(values map[string]string) validate.Suite {
 func (o Optional) findings(b *bundle.Bundle, result validationerrors.ManifestResult) (findings validate.Findings) {
 	for severity, list := range map[validate.Severity][]validationerrors.Error{validate.Error: result.Errors, validate.Warning: result.Warnings} {
 		for _, each := range list {
-			message := strings.TrimSpace(strings.TrimPrefix(each.Detail, "("+b.Name()+")"))
+			message := strings.Trim(strings.TrimPrefix(each.Detail, "("+b.Name()+")"), " .")
 			findings = append(findings, validate.Finding{
 				Severity: severity, Rule: o.Name, Source: validate.InCSV(b, o.field), Message: cmp.Or(message, each.Error()), Remedy: o.remedy,
 			})
