@@ -45,7 +45,7 @@ func Runtime(ctx context.Context, h home.Home, platforms ...v1.Platform) (image.
 		if program, ok := installedRuntime(platform); ok {
 			return adopt(ctx, h, program, contents)
 		}
-		source, err := runtimeSource(h, version.Operon())
+		source, err := runtimeSource(h)
 		if err != nil {
 			return entry{}, fmt.Errorf("no static %s for %s lies beside operon or on PATH, and %w", runtimeProgram, platform, err)
 		}
@@ -119,23 +119,33 @@ func adopt(ctx context.Context, h home.Home, program string, contents contents) 
 }
 
 // runtimeSource finds the source that this program was built from: its checkout, or else its module version.
-func runtimeSource(h home.Home, ownVersion string) (Options, error) {
-	source := Options{Home: h, Package: runtimePackage}
+func runtimeSource(h home.Home) (Options, error) {
 	_, thisFile, _, _ := runtime.Caller(0)
 	for _, dir := range []string{filepath.Dir(thisFile), ownDirectory()} {
 		for ; filepath.IsAbs(dir) && dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
 			if data, err := os.ReadFile(filepath.Join(dir, "go.mod")); err == nil && modfile.ModulePath(data) == version.Module {
-				source.Dir, source.immutable = dir, strings.HasSuffix(dir, "@"+ownVersion)
-				source.Env = []string{"GOWORK=off"}
-				return source, nil
+				inModuleCache := strings.HasSuffix(dir, "@"+version.Operon())
+				return Options{Home: h, Dir: dir, Package: runtimePackage, Env: []string{"GOWORK=off"}, immutable: inModuleCache}, nil
 			}
 		}
 	}
-	if !isPublished(ownVersion) {
-		return source, fmt.Errorf("this build has no version to fetch; in Operon's source, run: CGO_ENABLED=0 go build -o %s ./cmd/%s", ownDirectory(), runtimeProgram)
+	if !isPublished(version.Operon()) {
+		return Options{}, fmt.Errorf("this build has no version to fetch; in Operon's source, with GOOS and GOARCH set, run: CGO_ENABLED=0 go build -o %s ./cmd/%s",
+			filepath.Join(ownDirectory(), runtimeProgram+"-$GOOS-$GOARCH"), runtimeProgram)
 	}
-	source.Dir, source.immutable = filepath.Join(h.Cache, "runtime-source", ownVersion), true
-	source.Flags, source.Env = []string{"-mod=mod"}, []string{"GOWORK=off"}
-	module := fmt.Sprintf("module runtime\n\nrequire %s %s\n", version.Module, ownVersion)
-	return source, atomicfs.WriteFile(filepath.Join(source.Dir, "go.mod"), []byte(module), 0o644)
+	return moduleSource(h, version.Operon())
+}
+
+// moduleSource makes a module that requires one version of Operon's, since `go install` cannot choose where a
+// program for another platform goes.
+func moduleSource(h home.Home, wanted string) (Options, error) {
+	source := Options{
+		Home: h, Dir: filepath.Join(h.Cache, "runtime-source", wanted), Package: runtimePackage,
+		Flags: []string{"-mod=mod"}, Env: []string{"GOWORK=off"}, immutable: true,
+	}
+	file := filepath.Join(source.Dir, "go.mod")
+	if _, err := os.Stat(file); err == nil {
+		return source, nil
+	}
+	return source, atomicfs.WriteFile(file, fmt.Appendf(nil, "module runtime-source\n\nrequire %s %s\n", version.Module, wanted), 0o644)
 }

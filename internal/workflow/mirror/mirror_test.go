@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -14,6 +15,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/validate"
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 
+	"operon.dev/operon/internal/atomicfs"
 	"operon.dev/operon/internal/bundle/bundletest"
 	"operon.dev/operon/internal/catalog"
 	"operon.dev/operon/internal/home"
@@ -21,6 +23,7 @@ import (
 	"operon.dev/operon/internal/image/imagetest"
 	"operon.dev/operon/internal/manager/config"
 	"operon.dev/operon/internal/manifest"
+	"operon.dev/operon/internal/testenv"
 	"operon.dev/operon/internal/workflow/mirror"
 )
 
@@ -210,5 +213,19 @@ func TestWhatIsMissingIsNamedBeforeAnythingIsCopied(t *testing.T) {
 	}
 	if _, err := w.try(mirror.Options{Source: w.source, Destination: "operators"}); err == nil || !strings.Contains(err.Error(), "not a registry") {
 		t.Errorf("with a bare word for a destination: %v", err)
+	}
+}
+
+func TestSkopeoFollowsTheWrittenRules(t *testing.T) {
+	w := newWorld(t)
+	skopeo, dir := testenv.Tool(t, "skopeo"), t.TempDir()
+	result := must(w.try(mirror.Options{Source: w.source, Destination: w.inside.Host + "/mirror"}))
+	must(atomicfs.WriteFiles(dir, must(result.Files(mirror.Cluster{PlainHTTP: true}))))
+	w.public.Server.Close()
+	for _, ref := range []string{w.public.Host + "/library/operand:v1", w.catalog.Package("app").Bundle("app.v1.0.0").Image} {
+		cmd := exec.Command(skopeo, "--registries-conf", filepath.Join(dir, "registries.conf"), "inspect", "--raw", "docker://"+ref)
+		if out, err := cmd.CombinedOutput(); err != nil {
+			t.Errorf("%s: %v\n%s", ref, err, out)
+		}
 	}
 }

@@ -1,7 +1,6 @@
 package release
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -42,35 +41,55 @@ func (r *release) gate(ctx context.Context, before, after *catalog.Package, next
 	return nil
 }
 
+// step is an upgrade that one channel offers.
+type step struct{ channel, from, to string }
+
 // newUpgrades lists the steps with name at one end that after has and before lacks. A new version that no
 // step leads to is compared with the release before it.
 func newUpgrades(before, after *catalog.Package, name string) []Upgrade {
-	known := upgradesOf(before, name)
-	added := slices.DeleteFunc(upgradesOf(after, name), func(step [2]string) bool { return slices.Contains(known, step) })
-	if before != nil && before.Bundle(name) == nil && !slices.ContainsFunc(added, func(step [2]string) bool { return step[1] == name }) {
-		older := slices.DeleteFunc(slices.Clone(before.Bundles), func(b *catalog.Bundle) bool { return catalog.CompareBundles(b, after.Bundle(name)) >= 0 })
-		if len(older) > 0 {
-			added = append(added, [2]string{slices.MaxFunc(older, catalog.CompareBundles).Name, name})
+	if before == nil {
+		return nil
+	}
+	known := stepsOf(before, name)
+	added := slices.DeleteFunc(stepsOf(after, name), func(s step) bool { return slices.Contains(known, s) })
+	if before.Bundle(name) == nil && !slices.ContainsFunc(added, func(s step) bool { return s.to == name }) {
+		if previous := releaseBefore(after, name, after.Channels...); previous != "" {
+			added = append(added, step{from: previous, to: name})
 		}
 	}
-	upgrades := make([]Upgrade, len(added))
-	for i, step := range added {
-		upgrades[i] = Upgrade{From: step[0], To: step[1]}
+	var upgrades []Upgrade
+	for _, s := range added {
+		if !slices.ContainsFunc(upgrades, func(u Upgrade) bool { return u.From == s.from && u.To == s.to }) {
+			upgrades = append(upgrades, Upgrade{From: s.from, To: s.to})
+		}
 	}
 	return upgrades
 }
 
-func upgradesOf(p *catalog.Package, name string) (steps [][2]string) {
-	if p == nil {
-		return nil
-	}
+func stepsOf(p *catalog.Package, name string) (steps []step) {
 	for _, channel := range p.Channels {
 		for _, edge := range p.Edges(channel) {
-			if edge.From == name || edge.To == name {
-				steps = append(steps, [2]string{edge.From, edge.To})
+			steps = append(steps, step{channel.Name, edge.From, edge.To})
+		}
+		for _, entry := range channel.Entries {
+			// What an entry replaces may lie in another channel.
+			if p.Bundle(entry.Replaces) != nil {
+				steps = append(steps, step{channel.Name, entry.Replaces, entry.Name})
 			}
 		}
 	}
-	slices.SortFunc(steps, func(a, b [2]string) int { return cmp.Or(cmp.Compare(a[0], b[0]), cmp.Compare(a[1], b[1])) })
-	return slices.Compact(steps)
+	return slices.DeleteFunc(steps, func(s step) bool { return s.from != name && s.to != name })
+}
+
+// releaseBefore returns the highest version in the channels that is lower than the named one, or "".
+func releaseBefore(p *catalog.Package, name string, channels ...*catalog.Channel) string {
+	var older []catalog.Entry
+	for _, channel := range channels {
+		older = append(older, channel.Entries...)
+	}
+	older = slices.DeleteFunc(older, func(entry catalog.Entry) bool { return p.CompareEntries(entry, catalog.Entry{Name: name}) >= 0 })
+	if len(older) == 0 {
+		return ""
+	}
+	return slices.MaxFunc(older, p.CompareEntries).Name
 }

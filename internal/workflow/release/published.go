@@ -130,16 +130,13 @@ func (r *release) restore(ctx context.Context, c, published *catalog.Catalog) er
 		if err != nil {
 			return err
 		}
-		found.Skips = slices.Concat(found.Skips, r.withdrawnBelow(c, version))
 		if channels != nil {
 			found.Channels, found.DefaultChannel = channels, published.Package(r.Package).DefaultChannel
 		}
 		missing, r.result.Restored = append(missing, found.Addition), append(r.result.Restored, b.Name())
 		r.Progress.Warnf("%s is published, but %s/ lacked it; it is restored from %s", b.Name(), r.CatalogDir, r.bundleRef(version))
 	}
-	notices, err := c.Add(missing...)
-	r.tell(notices)
-	return err
+	return r.link(c, missing...)
 }
 
 // checkNothingIsLost stops a checkout that is behind from undoing what others have published.

@@ -181,6 +181,9 @@ func (r *release) checkClean(ctx context.Context, complaint string) error {
 }
 
 func (r *release) run(ctx context.Context, c *catalog.Catalog) error {
+	if err := c.Validate(); err != nil {
+		return err
+	}
 	var published *catalog.Catalog
 	err := r.Progress.Run("Compare with registry", func(*progress.Step) (err error) {
 		if published, err = r.publishedCatalog(ctx); err != nil {
@@ -241,12 +244,9 @@ func (r *release) add(ctx context.Context, c *catalog.Catalog) error {
 	if len(r.Channels) > 0 {
 		candidate.Channels = r.Channels
 	}
-	candidate.Skips = slices.Concat(candidate.Skips, r.withdrawnBelow(c, r.version))
-	notices, err := c.Add(candidate.Addition)
-	if err != nil {
+	if err := r.link(c, candidate.Addition); err != nil {
 		return err
 	}
-	r.tell(notices)
 	after := c.Package(r.Package)
 	r.result.Name, r.result.Bundle, r.result.Channels = candidate.Bundle.Name, candidate.Bundle.Image, map[string]string{}
 	for _, channel := range after.Channels {
@@ -255,6 +255,27 @@ func (r *release) add(ctx context.Context, c *catalog.Catalog) error {
 		}
 	}
 	return r.Progress.Run("Check upgrades", func(*progress.Step) error { return r.gate(ctx, before, after, candidate.content) })
+}
+
+// link adds bundles to the catalog, with the edges that only the package's history can tell.
+func (r *release) link(c *catalog.Catalog, additions ...catalog.Addition) error {
+	before := c.Clone().Package(r.Package)
+	for i, addition := range additions {
+		additions[i].Skips = slices.Concat(addition.Skips, r.withdrawnBelow(c, addition.Bundle.Version()))
+	}
+	notices, err := c.Add(additions...)
+	if r.tell(notices); err != nil || before == nil {
+		return err
+	}
+	// A new channel starts from the default one, so that its subscribers can switch over.
+	after := c.Package(r.Package)
+	for _, channel := range after.Channels {
+		first := channel.Entry(slices.MinFunc(channel.Entries, after.CompareEntries).Name)
+		if before.Channel(channel.Name) == nil && first.Replaces == "" {
+			first.Replaces = releaseBefore(after, first.Name, before.Channel(before.DefaultChannel))
+		}
+	}
+	return nil
 }
 
 func (r *release) buildCatalog(ctx context.Context, c *catalog.Catalog) (err error) {

@@ -228,7 +228,9 @@ func TestACheckoutThatIsBehindLosesNothing(t *testing.T) {
 	m := newTeam(t)
 	m.release(release.Options{Version: "1.0.0"})
 	m.commit()
-	m.release(release.Options{Version: "1.1.0", Channels: []string{"fast"}})
+	if result := m.release(release.Options{Version: "1.1.0", Channels: []string{"fast"}}); result.Channels["fast"] != "doo.v1.0.0" {
+		t.Errorf("a subscriber of stable cannot switch to the new channel: %v", result.Channels)
+	}
 	m.release(release.Options{Version: "1.1.0", Channels: []string{"stable"}, Action: release.Promote})
 	m.git("checkout", "catalog")
 	if result := m.release(release.Options{Version: "1.2.0"}); fmt.Sprint(result.Restored) != "[doo.v1.1.0]" {
