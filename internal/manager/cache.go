@@ -7,6 +7,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
@@ -17,7 +18,9 @@ import (
 
 	"operon.dev/operon/internal/install"
 	"operon.dev/operon/internal/manager/config"
+	"operon.dev/operon/internal/manager/manifests"
 	"operon.dev/operon/internal/manager/owned"
+	"operon.dev/operon/internal/manager/packageserver"
 )
 
 // CRDs are large, and far quicker to read as protobuf.
@@ -76,17 +79,22 @@ func slim(object any) (any, error) {
 	return object, nil
 }
 
-// newSettingsCache watches the ConfigMaps of the manager's configuration.
-func newSettingsCache(mgr ctrl.Manager, namespace string) (cache.Cache, error) {
-	settings, err := cache.New(mgr.GetConfig(), cache.Options{
+// newOwnCache watches the manager's own objects: its configuration, its certificate authority and its APIService.
+func newOwnCache(mgr ctrl.Manager, namespace string) (cache.Cache, error) {
+	home := func() map[string]cache.Config { return map[string]cache.Config{namespace: {}} }
+	named := func(name string) fields.Selector { return fields.OneTermEqualSelector("metadata.name", name) }
+	own, err := cache.New(mgr.GetConfig(), cache.Options{
 		HTTPClient: mgr.GetHTTPClient(), Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(),
-		DefaultNamespaces:    map[string]cache.Config{namespace: {}},
-		DefaultLabelSelector: labels.SelectorFromSet(labels.Set{config.Label: "true"}),
+		ByObject: map[client.Object]cache.ByObject{
+			&corev1.ConfigMap{}:       {Namespaces: home(), Label: labels.SelectorFromSet(labels.Set{config.Label: "true"})},
+			&corev1.Secret{}:          {Namespaces: home(), Field: named(packageserver.SecretName)},
+			manifests.NewAPIService(): {Field: named(manifests.APIServiceName)},
+		},
 	})
 	if err != nil {
 		return nil, err
 	}
-	return settings, mgr.Add(everyReplica{settings})
+	return own, mgr.Add(everyReplica{own})
 }
 
 // everyReplica makes something run whether or not this replica leads.

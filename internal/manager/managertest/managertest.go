@@ -80,7 +80,11 @@ func (e *Env) install() (err error) {
 	if err != nil {
 		return err
 	}
-	_, err = e.Client.ApplyAll(context.Background(), objects, false)
+	route, err := e.packageRoute()
+	if err != nil {
+		return err
+	}
+	_, err = e.Client.ApplyAll(context.Background(), append(objects, route...), false)
 	return err
 }
 

@@ -93,13 +93,15 @@ func Foundation(options Options) ([]manifest.Object, error) {
 }
 
 // Workload returns the manager itself, in the order of applying. Removing it leaves every operator running.
+// The APIService must go first: while it leads nowhere, no namespace can be deleted.
 func Workload(options Options) ([]manifest.Object, error) {
 	options = options.withDefaults()
 	typed := append(managerRights(options), service(options), deployment(options))
 	if options.Replicas > 1 {
 		typed = append(typed, disruptionBudget(options))
 	}
-	return convert(typed)
+	objects, err := convert(typed)
+	return append(objects, APIService(options.Namespace, PackagesPort)), err
 }
 
 func convert(typed []client.Object) ([]manifest.Object, error) {

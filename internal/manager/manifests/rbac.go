@@ -8,9 +8,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// PackagesGroup is the API group that the manager serves itself.
-const PackagesGroup = "packages.operators.coreos.com"
-
 // managerRights are unbounded, as OLM's are: the manager grants whatever an approved bundle asks for.
 func managerRights(options Options) []client.Object {
 	all := []string{"*"}

@@ -1,0 +1,46 @@
+package managertest
+
+import (
+	"net"
+	"strconv"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"operon.dev/operon/internal/manager/manifests"
+	"operon.dev/operon/internal/manager/packageapi"
+	"operon.dev/operon/internal/manifest"
+	"operon.dev/operon/internal/testenv"
+)
+
+// packageRoute picks a port for the package API, and returns the objects that lead the cluster to it.
+func (e *Env) packageRoute() ([]manifest.Object, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	defer listener.Close()
+	port := listener.Addr().(*net.TCPAddr).Port
+	e.Options.PackageAddress = "127.0.0.1:" + strconv.Itoa(port)
+	service, err := manifest.From(&corev1.Service{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Service"},
+		ObjectMeta: metav1.ObjectMeta{Namespace: manifests.Namespace, Name: manifests.Name},
+		Spec:       corev1.ServiceSpec{Type: corev1.ServiceTypeExternalName, ExternalName: "localhost"},
+	})
+	return []manifest.Object{service, manifests.APIService(manifests.Namespace, port)}, err
+}
+
+// Packages returns the administrator's client of the package API, once the cluster serves that.
+func (e *Env) Packages(t testing.TB) *packageapi.Client {
+	t.Helper()
+	client, err := packageapi.NewClient(e.Embedded.Config)
+	if err != nil {
+		t.Fatal(err)
+	}
+	testenv.Eventually(t, func() error {
+		_, err := client.Catalogs(t.Context(), manifests.Namespace)
+		return err
+	})
+	return client
+}
