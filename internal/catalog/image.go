@@ -35,11 +35,16 @@ func FromImage(img v1.Image) (*Catalog, error) {
 
 // FromImageDir is FromImage for a given directory, whatever the labels say.
 func FromImageDir(img v1.Image, dir string) (*Catalog, error) {
-	dir = path.Clean("/" + dir)
 	fsys, err := UnpackImage(img, dir)
 	if err != nil {
 		return nil, err
 	}
+	return FromUnpacked(fsys, dir)
+}
+
+// FromUnpacked is FromImageDir for an image that the caller has unpacked.
+func FromUnpacked(fsys fs.FS, dir string) (_ *Catalog, err error) {
+	dir = path.Clean("/" + dir)
 	inside := path.Clean("." + dir)
 	if _, err := fs.Stat(fsys, inside); err != nil {
 		return nil, fmt.Errorf("the image has no directory %s, where its catalog should be", dir)
@@ -52,7 +57,7 @@ func FromImageDir(img v1.Image, dir string) (*Catalog, error) {
 
 // UnpackImage returns what lies at or under a path in an image, from a Spool.
 func UnpackImage(img v1.Image, path string) (fs.FS, error) {
-	return image.DefaultLimits.FilesIn(img, new(Spool).copy, path)
+	return image.DefaultLimits.FilesIn(img, new(Spool).Copy, path)
 }
 
 // Image returns an image that holds only the catalog. Operon's manager and

@@ -124,7 +124,7 @@ func (t tree) readFiles(names []string) (*Catalog, error) {
 		file.size = info.Size()
 		if data, ok := opened.(io.ReaderAt); ok && (!t.snapshot || !spool.onDisk()) {
 			file.data, file.lasting = data, &reopened{t.fsys, names[i], file.name}
-		} else if file.data, err = spool.copy(opened, file.size); err != nil {
+		} else if file.data, err = spool.Copy(opened, file.size); err != nil {
 			return nil, fmt.Errorf("%s: %w", file.name, err)
 		}
 		return d.file(file, spool)

@@ -45,7 +45,7 @@ func (s *Spool) KeepIcon(p *Package) (err error) {
 }
 
 func (s *Spool) keep(text []byte) (Value, error) {
-	data, err := s.copy(bytes.NewReader(text), int64(len(text)))
+	data, err := s.Copy(bytes.NewReader(text), int64(len(text)))
 	return storedValue(data, 0, text), err
 }
 
@@ -59,8 +59,8 @@ func (s *Spool) onDisk() bool {
 	return s.file != nil
 }
 
-// copy takes in the next size bytes of r.
-func (s *Spool) copy(r io.Reader, size int64) (io.ReaderAt, error) {
+// Copy takes in the next size bytes of r.
+func (s *Spool) Copy(r io.Reader, size int64) (io.ReaderAt, error) {
 	if !s.onDisk() {
 		data, err := io.ReadAll(io.LimitReader(r, size))
 		return bytes.NewReader(data), err

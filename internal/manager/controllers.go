@@ -13,11 +13,12 @@ import (
 	"operon.dev/operon/internal/manager/operatorcondition"
 	"operon.dev/operon/internal/manager/operatorgroup"
 	"operon.dev/operon/internal/manager/owned"
+	"operon.dev/operon/internal/manager/packageserver"
 	"operon.dev/operon/internal/manager/subscription"
 )
 
 func setupControllers(ctx context.Context, mgr ctrl.Manager, store *content.Store, options Options) error {
-	settings, err := newSettingsCache(mgr, options.Namespace)
+	own, err := newOwnCache(mgr, options.Namespace)
 	if err != nil {
 		return err
 	}
@@ -25,8 +26,11 @@ func setupControllers(ctx context.Context, mgr ctrl.Manager, store *content.Stor
 	if err != nil {
 		return err
 	}
-	return errors.Join(
-		catalogsource.Setup(mgr, catalogsource.Deps{Store: store, Settings: settings}),
+	if options.PackageAddress != "" {
+		err = packageserver.Setup(mgr, packageserver.Deps{Store: store, Own: own, Namespace: options.Namespace, Address: options.PackageAddress})
+	}
+	return errors.Join(err,
+		catalogsource.Setup(mgr, catalogsource.Deps{Store: store, Settings: own}),
 		subscription.Setup(mgr, store),
 		installplan.Setup(mgr, keeper),
 		csv.Setup(ctx, mgr, keeper),

@@ -17,7 +17,6 @@ import (
 	"operon.dev/operon/internal/bundle"
 	"operon.dev/operon/internal/catalog"
 	"operon.dev/operon/internal/image"
-	"operon.dev/operon/internal/manifest"
 	"operon.dev/operon/internal/resolve"
 )
 
@@ -136,16 +135,10 @@ func (s *Store) inlineBundle(namespace string, record *catalog.Bundle) (*bundle.
 		return nil, "", err
 	}
 	hash := sha256.New()
-	var objects []manifest.Object
 	for _, document := range documents {
 		hash.Write(document)
-		parsed, err := manifest.Parse(record.Name, document)
-		if err != nil {
-			return nil, "", err
-		}
-		objects = append(objects, parsed...)
 	}
-	b, err := bundle.FromObjects(record.Package, objects)
+	b, err := record.Unpack()
 	if err != nil {
 		return nil, "", err
 	}

@@ -1,17 +1,25 @@
 package content
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"net"
+	"net/netip"
+	"syscall"
 	"time"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
+	"google.golang.org/grpc"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"operon.dev/operon/internal/catalog"
+	"operon.dev/operon/internal/catalog/legacy"
+	"operon.dev/operon/internal/catalog/registry"
+	"operon.dev/operon/internal/catalog/source"
 	"operon.dev/operon/internal/image"
 	"operon.dev/operon/internal/resolve"
 )
@@ -22,7 +30,11 @@ const DefaultMaxCatalogBytes = 1 << 30
 // ConfigMapKey is where a ConfigMap holds a file-based catalog, as JSON or YAML.
 const ConfigMapKey = "catalog.json"
 
-const catalogTimeout = 30 * time.Minute
+const (
+	catalogTimeout = 30 * time.Minute
+	serverTimeout  = 5 * time.Minute
+	dialTimeout    = 5 * time.Second
+)
 
 // ErrInvalidSpec marks a CatalogSource that names no place to read from.
 var ErrInvalidSpec = errors.New("invalid spec")
@@ -32,18 +44,18 @@ func FromConfigMap(object *v1alpha1.CatalogSource) bool {
 	return object.Spec.SourceType == v1alpha1.SourceTypeConfigmap || object.Spec.SourceType == v1alpha1.SourceTypeInternal
 }
 
-func (s *Store) load(ctx context.Context, source *Source) (*Content, error) {
+func (s *Store) load(ctx context.Context, object *v1alpha1.CatalogSource) (*Content, error) {
 	ctx, cancel := context.WithTimeout(ctx, catalogTimeout)
 	defer cancel()
-	switch spec := source.Object.Spec; {
-	case FromConfigMap(source.Object) && spec.ConfigMap == "":
+	switch spec := object.Spec; {
+	case FromConfigMap(object) && spec.ConfigMap == "":
 		return nil, fmt.Errorf("%w: sourceType %s needs spec.configMap", ErrInvalidSpec, spec.SourceType)
-	case FromConfigMap(source.Object):
-		return s.loadConfigMap(ctx, source.Object)
+	case FromConfigMap(object):
+		return s.loadConfigMap(ctx, object)
 	case spec.SourceType != v1alpha1.SourceTypeGrpc:
 		return nil, fmt.Errorf("%w: unknown sourceType %q; use grpc, for an image or an address, or configmap", ErrInvalidSpec, spec.SourceType)
 	case spec.Image != "":
-		return s.loadImage(ctx, source.Object)
+		return s.loadImage(ctx, object)
 	case spec.Address != "":
 		return loadServer(ctx, spec.Address)
 	}
@@ -60,7 +72,7 @@ func (s *Store) loadImage(ctx context.Context, object *v1alpha1.CatalogSource) (
 	if known := s.known(id); known != nil {
 		return known, nil
 	}
-	c, err := s.readImage(img, catalogDir(object))
+	c, err := s.readImage(ctx, img, catalogDir(object))
 	if errors.Is(err, image.ErrTooLarge) {
 		err = fmt.Errorf("%w; cut it down with `operon catalog filter`", err)
 	}
@@ -70,11 +82,23 @@ func (s *Store) loadImage(ctx context.Context, object *v1alpha1.CatalogSource) (
 	return &Content{Index: resolve.NewIndex(c), Address: pinned, id: id}, nil
 }
 
-func (s *Store) readImage(img v1.Image, dir string) (*catalog.Catalog, error) {
-	if dir != "" {
-		return catalog.FromImageDir(img, dir)
+func (s *Store) readImage(ctx context.Context, img v1.Image, dir string) (*catalog.Catalog, error) {
+	config, err := img.ConfigFile()
+	if err != nil {
+		return nil, err
 	}
-	return catalog.FromImage(img)
+	if dir = cmp.Or(dir, config.Config.Labels[catalog.ConfigsLabel]); dir == "" {
+		return source.FromImage(ctx, img)
+	}
+	limits := image.DefaultLimits
+	limits.Bytes = s.options.MaxCatalogBytes
+	budget := newBudget(maxCatalogMemory)
+	defer budget.lift()
+	files, err := limits.FilesIn(img, budget.keep, dir)
+	if err != nil {
+		return nil, err
+	}
+	return catalog.FromUnpacked(files, dir)
 }
 
 func (s *Store) loadConfigMap(ctx context.Context, object *v1alpha1.CatalogSource) (*Content, error) {
@@ -87,7 +111,7 @@ func (s *Store) loadConfigMap(ctx context.Context, object *v1alpha1.CatalogSourc
 	if known := s.known(id); known != nil {
 		return known, nil
 	}
-	c, err := catalog.Parse(ConfigMapKey, []byte(configMap.Data[ConfigMapKey]))
+	c, err := parseConfigMap(configMap.Data)
 	if err != nil {
 		return nil, fmt.Errorf("ConfigMap %s: %w", key, err)
 	}
@@ -96,6 +120,28 @@ func (s *Store) loadConfigMap(ctx context.Context, object *v1alpha1.CatalogSourc
 	}}, nil
 }
 
-func loadServer(_ context.Context, address string) (*Content, error) {
-	return nil, fmt.Errorf("cannot read the server at %s: use spec.image", address)
+func parseConfigMap(data map[string]string) (*catalog.Catalog, error) {
+	if text, ok := data[ConfigMapKey]; ok {
+		return catalog.Parse(ConfigMapKey, []byte(text))
+	}
+	return legacy.FromConfigMap(data)
+}
+
+func loadServer(ctx context.Context, address string) (*Content, error) {
+	ctx, cancel := context.WithTimeout(ctx, serverTimeout)
+	defer cancel()
+	dialer := net.Dialer{Timeout: dialTimeout, Control: func(_, resolved string, _ syscall.RawConn) error {
+		target, err := netip.ParseAddrPort(resolved)
+		if err != nil {
+			return err
+		}
+		return CheckAddress(target.Addr())
+	}}
+	c, err := registry.ReadAddress(ctx, address, grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) {
+		return dialer.DialContext(ctx, "tcp", address)
+	}))
+	if err != nil {
+		return nil, err
+	}
+	return &Content{Index: resolve.NewIndex(c), Address: address}, nil
 }

@@ -86,7 +86,7 @@ func (s *Store) Sources(ctx context.Context, namespace string) ([]*Source, error
 
 // Refresh reads a catalog unless it has not changed. If that fails, what was read before from the same place stays.
 func (s *Store) Refresh(ctx context.Context, source *Source) *Source {
-	content, err := s.load(ctx, source)
+	content, err := s.load(ctx, source.Object)
 	if errors.Is(ctx.Err(), context.Canceled) {
 		return source
 	}
