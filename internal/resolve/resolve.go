@@ -92,16 +92,12 @@ func Resolve(p Problem) []Outcome {
 	outcomes := make([]Outcome, len(p.Requests))
 	slots := slotsOf(p, outcomes)
 	s := newSolver(p)
-	best, err := s.solveMost(slots)
+	best := s.solveMost(slots)
 	for _, slot := range slots {
 		if slot.request == nil {
 			continue
 		}
 		outcome := &outcomes[slot.position]
-		if err != nil {
-			outcome.Err = err
-			continue
-		}
 		chosen := best.of(slot)
 		outcome.Plan = best.planFor(chosen)
 		switch {
@@ -116,33 +112,41 @@ func Resolve(p Problem) []Outcome {
 }
 
 // solveMost meets every slot if it can, and otherwise as many as it can, in order.
-func (s *solver) solveMost(slots []*slot) (solution, error) {
+func (s *solver) solveMost(slots []*slot) solution {
 	options := make([][]option, len(slots))
 	for i, slot := range slots {
 		options[i] = slot.options
 	}
 	if all, failed := s.solve(slots, options); failed == nil {
-		return all, nil
+		return all
 	}
+	// Leaving everything as it is always fits. From there, a slot is opened only if the search can cope with it.
+	lenient := make([][]option, len(slots))
 	for i, slot := range slots {
-		options[i] = slices.Concat(slot.options, slot.fallbacks)
+		lenient[i] = slices.Concat(slot.options, slot.fallbacks)
+		options[i] = lenient[i][len(lenient[i])-1:]
 	}
-	best, failed := s.solve(slots, options)
-	if failed != nil {
-		// Leaving everything as it is always fits, so the search gave up.
-		return nil, ErrTooComplex
-	}
-	for i, slot := range slots {
-		lenient := options[i]
-		options[i] = slot.options
-		if !best.of(slot).fallback {
-			continue
-		}
-		if better, failed := s.solve(slots, options); failed == nil {
-			best = better
-		} else {
-			options[i] = lenient
+	best, _ := s.solve(slots, options)
+	try := func(i int, with []option) {
+		trial := slices.Clone(options)
+		trial[i] = with
+		if better, failed := s.solve(slots, trial); failed == nil {
+			best, options = better, trial
 		}
 	}
-	return best, nil
+	if most, failed := s.solve(slots, lenient); failed == nil {
+		best, options = most, lenient
+	} else {
+		for i := range slots {
+			try(i, lenient[i])
+		}
+	}
+	for i, slot := range slots {
+		if best.of(slot).fallback {
+			try(i, slot.options)
+		} else if len(options[i]) > len(slot.options) {
+			options[i] = slot.options
+		}
+	}
+	return best
 }
