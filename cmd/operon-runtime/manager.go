@@ -12,12 +12,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"operon.dev/operon/internal/manager"
+	"operon.dev/operon/internal/manager/cloud"
 	"operon.dev/operon/internal/manager/content"
 	"operon.dev/operon/internal/manager/manifests"
 )
 
 func newManagerCommand() *cobra.Command {
-	options := manager.Options{Identity: os.Getenv("POD_UID")}
+	options := manager.Options{Identity: os.Getenv("POD_UID"), Clouds: cloud.Keychains()}
 	var securePort, verbosity int
 	var maxCatalogMiB int64
 	cmd := &cobra.Command{
