@@ -155,6 +155,8 @@ func (f *editedFS) edited(file string, data []byte) ([]byte, error) {
 }
 
 // modernize rewrites the deprecated fields that have exact successors, or kustomize would warn of them on every command.
+//
+//nolint:staticcheck // Deprecated fields are its subject.
 func modernize(k *types.Kustomization) {
 	k.FixKustomization()
 	var first []types.Patch

@@ -20,6 +20,9 @@ import (
 //go:embed existing.txtar
 var existing string
 
+//go:embed third.txtar
+var thirdParty string
+
 // Project is a project in a test's own directory.
 type Project struct {
 	*project.Project
@@ -73,6 +76,14 @@ func (p Project) CreateAPI(group, version, kind string) scaffold.Result {
 	})
 	p.must(err)
 	return result
+}
+
+// AddThirdPartyModule puts the module third.example/api beside the project, where go.mod finds it without the network.
+// Its package v1 has the kinds Bee and Queen of the group hive.third.example.
+func (p Project) AddThirdPartyModule() {
+	p.t.Helper()
+	p.Unpack(thirdParty)
+	p.Write("go.mod", p.Read("go.mod")+"\nreplace third.example/api => ../third\n")
 }
 
 // Read returns a file's content.

@@ -29,64 +29,10 @@ func createAPI(t *testing.T, p projecttest.Project, options scaffold.APIOptions)
 	return result
 }
 
-const thirdParty = `
--- third/go.mod --
-module third.example/api
-
-go 1.26
--- third/v1/types.go --
-package v1
-
-import (
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-)
-
-var GroupVersion = schema.GroupVersion{Group: "hive.third.example", Version: "v1"}
-
-type Bee struct {
-	metav1.TypeMeta
-	metav1.ObjectMeta
-}
-
-type BeeList struct {
-	metav1.TypeMeta
-	metav1.ListMeta
-	Items []Bee
-}
-
-type Queen struct {
-	metav1.TypeMeta
-	metav1.ObjectMeta
-}
-
-func (b *Bee) DeepCopyObject() runtime.Object     { return new(*b) }
-func (b *BeeList) DeepCopyObject() runtime.Object { return new(*b) }
-
-func AddToScheme(s *runtime.Scheme) error {
-	s.AddKnownTypes(GroupVersion, &Bee{}, &BeeList{})
-	return nil
-}
--- third/deploy/a-patch.yaml --
-apiVersion: apiextensions.k8s.io/v1
-kind: CustomResourceDefinition
-metadata: {name: bees.hive.third.example}
--- third/deploy/crds.yaml --
-apiVersion: apiextensions.k8s.io/v1
-kind: CustomResourceDefinition
-metadata: {name: bees.hive.third.example}
-spec:
-  group: hive.third.example
-  names: {kind: Bee, plural: bees, shortNames: [bz]}
-  versions: [{name: v1}]
-`
-
 func TestEveryFormOfKind(t *testing.T) {
 	t.Parallel()
 	p := projecttest.New(t)
-	p.Unpack(strings.ReplaceAll(thirdParty, "-- third/", "-- ../third/"))
-	p.Write("go.mod", p.Read("go.mod")+"\nreplace third.example/api => ../third\n")
+	p.AddThirdPartyModule()
 	p.CreateAPI("cache", "v1", "Doo")
 	p.CreateAPI("cache", "v1", "Type")
 	second := p.CreateAPI("cache", "v2", "Doo")
