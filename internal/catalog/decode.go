@@ -42,7 +42,7 @@ func (d *decoder) file(f catalogFile, spool *Spool) ([]Part, error) {
 	if err != nil && looksLikeJSON {
 		return nil, jsonErr
 	} else if err != nil {
-		return nil, fmt.Errorf("%w (if the file is no part of the catalog, list it in %s)", err, ignoreFile)
+		return nil, fmt.Errorf("%w (if the file is no part of the catalog, list it in %s)", err, IgnoreFile)
 	}
 	d.keep = func(text []byte, _ int64) (Value, error) { return spool.keep(text) }
 	parts = parts[:0]
@@ -122,7 +122,7 @@ func (c *lineCounter) line(dec *jsontext.Decoder) int {
 }
 
 var errNotObject = errors.New("a catalog file holds objects that each have a schema, one after another; " +
-	"if this file is no part of the catalog, list it in " + ignoreFile)
+	"if this file is no part of the catalog, list it in " + IgnoreFile)
 
 // member is a field of a blob. Its meaning depends on the schema, which may
 // come last.
@@ -204,17 +204,20 @@ func (d *decoder) part(schema string, members []member, properties []Property) (
 	if err := d.fill(blob, members, map[string]any{"name": &blob.Name, "package": &blob.Package}); err != nil {
 		return nil, err
 	}
-	var whole encoder
-	for _, m := range members {
-		whole.field(m.name, Value{text: string(m.text)})
+	whole, err := new(encoder).document(func(e *encoder) {
+		e.token(jsontext.BeginObject)
+		for _, m := range members {
+			e.field(m.name, jsontext.Value(m.text))
+		}
+		e.token(jsontext.EndObject)
+	}, JSON)
+	if blob.Unknown = nil; err == nil {
+		blob.Value, err = ParseValue(whole)
 	}
-	var err error
-	blob.Value, err = ParseValue(whole.finish())
-	blob.Unknown = nil
 	return blob, err
 }
 
-var errNoSchema = errors.New("give the document one, such as olm.package, or list the file in " + ignoreFile + " if it is no part of the catalog")
+var errNoSchema = errors.New("give the document one, such as olm.package, or list the file in " + IgnoreFile + " if it is no part of the catalog")
 
 // fill decodes each member into the field of that lower-case name.
 func (d *decoder) fill(part Part, members []member, fields map[string]any) (err error) {

@@ -1,8 +1,8 @@
 package catalog
 
 import (
+	"bytes"
 	"cmp"
-	"fmt"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -19,50 +19,71 @@ const (
 	YAML Format = "yaml"
 )
 
-// encoder builds one JSON object, in no particular layout.
+// encoder writes one document after another, and reuses its buffers.
 type encoder struct {
-	buf []byte
-	err error
+	out     bytes.Buffer
+	json    jsontext.Encoder
+	scratch []byte
+	err     error
 }
 
-var indented = json.JoinOptions(lenient, jsontext.WithIndent("    "), jsontext.PreserveRawStrings(true))
+var (
+	verbatim = json.JoinOptions(lenient, jsontext.PreserveRawStrings(true))
+	indented = json.JoinOptions(verbatim, jsontext.WithIndent("    "))
+)
 
-// document appends a part to out, laid out as opm does it.
-func (e *encoder) document(out []byte, part Part, format Format) ([]byte, error) {
-	e.buf, e.err = e.buf[:0], nil
-	part.encode(e)
-	for _, f := range part.provenance().Unknown {
-		e.field(f.Name, f.Value)
-	}
-	text := e.finish()
-	if e.err != nil {
-		return nil, e.err
-	}
-	return AppendDocument(out, text, format)
+// AppendPart appends one blob to a stream of documents in that format.
+func AppendPart(out []byte, part Part, format Format) ([]byte, error) {
+	text, err := new(encoder).document(part.encode, format)
+	return append(out, text...), err
 }
 
-// AppendDocument appends a JSON text to a stream of documents in that format.
+// AppendDocument is AppendPart for any JSON text.
 func AppendDocument(out, text []byte, format Format) ([]byte, error) {
-	if format != YAML {
-		out, err := jsontext.AppendFormat(out, text, indented)
-		return append(out, '\n'), err
+	text, err := new(encoder).document(func(e *encoder) { e.check(e.json.WriteValue(text)) }, format)
+	return append(out, text...), err
+}
+
+// document returns what write writes, laid out as opm does it. The text is
+// valid until the next call.
+func (e *encoder) document(write func(*encoder), format Format) ([]byte, error) {
+	layout := indented
+	if format == YAML {
+		layout = verbatim
+	}
+	e.out.Reset()
+	e.json.Reset(&e.out, layout)
+	e.err = nil
+	if write(e); e.err != nil || format != YAML {
+		return e.out.Bytes(), e.err
 	}
 	var tree any
-	if err := kubejson.Unmarshal(text, &tree); err != nil {
+	if err := kubejson.Unmarshal(e.out.Bytes(), &tree); err != nil {
 		return nil, err
 	}
 	text, err := yaml.Marshal(tree)
-	return append(append(out, "---\n"...), text...), err
+	return append([]byte("---\n"), text...), err
+}
+
+func (e *encoder) check(err error) { e.err = cmp.Or(e.err, err) }
+
+func (e *encoder) token(t jsontext.Token) { e.check(e.json.WriteToken(t)) }
+
+func (e *encoder) begin(schema string) {
+	e.token(jsontext.BeginObject)
+	e.field("schema", schema)
+}
+
+func (e *encoder) end(from Provenance) {
+	for _, f := range from.Unknown {
+		e.field(f.Name, f.Value)
+	}
+	e.token(jsontext.EndObject)
 }
 
 func (e *encoder) field(name string, value any) {
-	if len(e.buf) == 0 {
-		e.buf = append(e.buf, '{')
-	}
-	e.value(name)
-	e.buf = append(e.buf, ':')
+	e.token(jsontext.String(name))
 	e.value(value)
-	e.buf = append(e.buf, ',')
 }
 
 func (e *encoder) fieldIf(present bool, name string, value any) {
@@ -72,73 +93,60 @@ func (e *encoder) fieldIf(present bool, name string, value any) {
 }
 
 func (e *encoder) value(value any) {
-	var err error
 	switch v := value.(type) {
 	case Value:
-		e.buf, err = v.appendTo(e.buf)
+		var err error
+		e.scratch, err = v.appendTo(e.scratch[:0])
+		e.check(err)
+		e.check(e.json.WriteValue(e.scratch))
 	case []Property:
-		separator := "["
+		e.token(jsontext.BeginArray)
 		for _, p := range v {
-			e.buf = append(append(e.buf, separator...), `{"type":`...)
-			e.value(p.Type)
-			e.buf = append(e.buf, `,"value":`...)
-			e.value(p.Value)
-			e.buf, separator = append(e.buf, '}'), ","
+			e.token(jsontext.BeginObject)
+			e.field("type", p.Type)
+			e.field("value", p.Value)
+			e.token(jsontext.EndObject)
 		}
-		e.buf = append(e.buf, ']')
+		e.token(jsontext.EndArray)
 	default:
-		var text []byte
-		text, err = json.Marshal(v, lenient)
-		e.buf = append(e.buf, text...)
+		e.check(json.MarshalEncode(&e.json, v))
 	}
-	e.err = cmp.Or(e.err, err)
-}
-
-func (e *encoder) finish() []byte {
-	if last := len(e.buf) - 1; last >= 0 && e.buf[last] == ',' {
-		e.buf[last] = '}'
-	}
-	return e.buf
 }
 
 func (p *Package) encode(e *encoder) {
-	e.field("schema", SchemaPackage)
+	e.begin(SchemaPackage)
 	e.field("name", p.Name)
 	e.field("defaultChannel", p.DefaultChannel)
 	e.fieldIf(!p.Icon.IsZero(), "icon", p.Icon)
 	e.fieldIf(p.Description != "", "description", p.Description)
 	e.fieldIf(len(p.Properties) > 0, "properties", p.Properties)
+	e.end(p.Provenance)
 }
 
 func (ch *Channel) encode(e *encoder) {
-	e.field("schema", SchemaChannel)
+	e.begin(SchemaChannel)
 	e.field("name", ch.Name)
 	e.field("package", ch.Package)
 	e.field("entries", ch.Entries)
 	e.fieldIf(len(ch.Properties) > 0, "properties", ch.Properties)
+	e.end(ch.Provenance)
 }
 
 func (b *Bundle) encode(e *encoder) {
-	e.field("schema", SchemaBundle)
+	e.begin(SchemaBundle)
 	e.fieldIf(b.Name != "", "name", b.Name)
 	e.fieldIf(b.Package != "", "package", b.Package)
 	e.field("image", b.Image)
 	e.fieldIf(len(b.Properties) > 0, "properties", b.Properties)
 	e.fieldIf(len(b.RelatedImages) > 0, "relatedImages", b.RelatedImages)
-	if e.err != nil {
-		e.err = fmt.Errorf("bundle %s: %w", b.Name, e.err)
-	}
+	e.end(b.Provenance)
 }
 
 func (d *Deprecations) encode(e *encoder) {
-	e.field("schema", SchemaDeprecations)
+	e.begin(SchemaDeprecations)
 	e.field("package", d.Package)
 	e.field("entries", d.Entries)
+	e.end(d.Provenance)
 }
 
 func (b *Blob) encode(e *encoder) { e.value(b.Value) }
-
-// AppendPart appends one blob to a stream of documents in that format.
-func AppendPart(out []byte, part Part, format Format) ([]byte, error) {
-	return new(encoder).document(out, part, format)
-}

@@ -11,7 +11,8 @@ import (
 	"operon.dev/operon/internal/manifest"
 )
 
-const ignoreFile = ".indexignore"
+// IgnoreFile lists the files of a directory that are no part of its catalog.
+const IgnoreFile = ".indexignore"
 
 // ignoreRule is one line of an .indexignore file, which has gitignore's syntax.
 type ignoreRule struct {
@@ -25,7 +26,7 @@ type ignoreRule struct {
 func withoutIgnored(names []string, read func(name string) ([]byte, error)) ([]string, error) {
 	rules := map[string][]ignoreRule{}
 	for _, name := range names {
-		if dir, base := path.Split(name); base == ignoreFile {
+		if dir, base := path.Split(name); base == IgnoreFile {
 			data, err := read(name)
 			if err == nil {
 				data, err = manifest.Text(data)
@@ -36,7 +37,7 @@ func withoutIgnored(names []string, read func(name string) ([]byte, error)) ([]s
 			rules[dir] = parseIgnoreRules(string(data))
 		}
 	}
-	return slices.DeleteFunc(names, func(name string) bool { return path.Base(name) == ignoreFile || isIgnored(rules, name) }), nil
+	return slices.DeleteFunc(names, func(name string) bool { return path.Base(name) == IgnoreFile || isIgnored(rules, name) }), nil
 }
 
 func parseIgnoreRules(text string) (rules []ignoreRule) {

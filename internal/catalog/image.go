@@ -79,7 +79,7 @@ func (c *Catalog) ImageFiles() (map[string][]byte, error) {
 	}
 	if len(files) == 0 {
 		// The directory must exist, even with nothing to serve.
-		placed[path.Join(ConfigsDir[1:], ignoreFile)] = nil
+		placed[path.Join(ConfigsDir[1:], IgnoreFile)] = nil
 	}
 	return placed, err
 }

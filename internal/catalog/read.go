@@ -114,7 +114,7 @@ func (t tree) readFiles(names []string) (*Catalog, error) {
 			return nil, fmt.Errorf("%s: %w", file.name, err)
 		}
 		if !info.Mode().IsRegular() {
-			return nil, fmt.Errorf("%s is not a regular file; move it, or list it in %s", file.name, ignoreFile)
+			return nil, fmt.Errorf("%s is not a regular file; move it, or list it in %s", file.name, IgnoreFile)
 		}
 		opened, err := t.fsys.Open(names[i])
 		if err != nil {

@@ -29,6 +29,9 @@ import (
 // The Catalog that edit gets must not be used afterwards.
 func Update(ctx context.Context, dir string, format Format, edit func(*Catalog) (notices []string, err error)) (notices []string, err error) {
 	if _, missing := os.Stat(dir); errors.Is(missing, fs.ErrNotExist) {
+		if strings.ContainsAny(filepath.Base(dir), ":@") {
+			return nil, fmt.Errorf("%s looks like an image, and only a directory can be edited; 'operon catalog migrate %[1]s DIR' makes one", dir)
+		}
 		if err := os.MkdirAll(dir, 0o755); err != nil {
 			return nil, err
 		}
@@ -38,8 +41,12 @@ func Update(ctx context.Context, dir string, format Format, edit func(*Catalog) 
 			}
 		}()
 	}
+	root := dir
+	if info, err := os.Stat(dir); err == nil && !info.IsDir() {
+		root = filepath.Dir(dir)
+	}
 	// Two edits at once would otherwise lose one.
-	lock := flock.New(dir, flock.SetFlag(os.O_RDONLY))
+	lock := flock.New(root, flock.SetFlag(os.O_RDONLY))
 	if _, err := lock.TryLockContext(ctx, 20*time.Millisecond); err != nil {
 		return nil, fmt.Errorf("lock %s: %w", dir, err)
 	}
@@ -52,10 +59,6 @@ func Update(ctx context.Context, dir string, format Format, edit func(*Catalog) 
 	after := before.Clone()
 	if notices, err = edit(after); err != nil {
 		return nil, err
-	}
-	root := dir
-	if info, err := os.Stat(dir); err == nil && !info.IsDir() {
-		root = filepath.Dir(dir)
 	}
 	u := update{root: root, single: root != dir, path: dir, format: format, old: byFile(before.Parts())}
 	if err := u.plan(after); err != nil {

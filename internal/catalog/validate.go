@@ -73,6 +73,9 @@ func (c *Catalog) check(warn bool) ([]Finding, error) {
 	if warn {
 		found = append(found, customBlobWarnings(c.Others))
 	}
+	if warn && len(c.Packages)+len(c.Others) == 0 {
+		found = append(found, []Finding{{Warning: true, Message: "the catalog is empty; check its path and its " + IgnoreFile}})
+	}
 	var warnings, faults []Finding
 	for _, f := range slices.Concat(found...) {
 		if f.Warning {

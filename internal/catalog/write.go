@@ -134,12 +134,12 @@ var encodeJobs = sync.Pool{New: func() any { return new(encodeJob) }}
 
 // writeParts encodes a few parts ahead of the one that it is writing.
 func writeParts(w io.Writer, parts []Part, format Format) error {
-	ahead := min(2*runtime.GOMAXPROCS(0), 16)
+	ahead := min(runtime.GOMAXPROCS(0)+1, 16)
 	var queue []*encodeJob
 	for len(parts) > 0 || len(queue) > 0 {
 		for ; len(parts) > 0 && len(queue) < ahead; parts = parts[1:] {
 			job, part := encodeJobs.Get().(*encodeJob), parts[0]
-			job.done.Go(func() { job.out, job.err = job.encoder.document(job.out[:0], part, format) })
+			job.done.Go(func() { job.out, job.err = job.encoder.document(part.encode, format) })
 			queue = append(queue, job)
 		}
 		job := queue[0]

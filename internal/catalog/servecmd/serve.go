@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"runtime"
+	"runtime/debug"
 	"strconv"
 
 	"github.com/spf13/cobra"
@@ -88,5 +90,10 @@ func (o *options) run(cmd *cobra.Command, args []string, load Load) error {
 		return fmt.Errorf("%w; choose another --port or --host", err)
 	}
 	cmd.PrintErrf("Serving %d packages on %s\n", len(c.Packages), listener.Addr())
+	// A server lives long and allocates little, so what loading left would otherwise stay.
+	go func() {
+		runtime.GC()
+		debug.FreeOSMemory()
+	}()
 	return registry.Serve(cmd.Context(), listener, c)
 }

@@ -6,7 +6,10 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -98,7 +101,7 @@ func (l Loader) readPath(name string) (*catalog.Catalog, error) {
 	}
 	// Plain manifests have no schema, so they fail here at once.
 	c, err := read(name)
-	if err == nil || !legacy.IsTree(name) {
+	if err == nil || !legacy.IsTree(name) || hasCatalogFile(name) {
 		return c, err
 	}
 	c, notices, err := legacy.ReadTree(name)
@@ -106,6 +109,20 @@ func (l Loader) readPath(name string) (*catalog.Catalog, error) {
 		l.Progress.Warnf("%s", notice)
 	}
 	return c, err
+}
+
+// hasCatalogFile tells a file-based catalog that has a mistake, and bundles beside it, from a tree of bundles.
+func hasCatalogFile(dir string) bool {
+	shallow, _ := fs.Glob(os.DirFS(dir), "*")
+	deeper, _ := fs.Glob(os.DirFS(dir), "*/*")
+	return slices.ContainsFunc(append(shallow, deeper...), func(name string) bool {
+		name = filepath.Join(dir, name)
+		if info, err := os.Stat(name); err != nil || !info.Mode().IsRegular() {
+			return false
+		}
+		c, err := catalog.ReadPath(name)
+		return filepath.Base(name) == catalog.IgnoreFile || err == nil && len(c.Packages) > 0
+	})
 }
 
 func (l Loader) pull(ctx context.Context, ref string) (c *catalog.Catalog, b *bundle.Bundle, _ error) {
