@@ -107,7 +107,8 @@ func TestCorpusAnswersAreOpms(t *testing.T) {
 		slices.Sort(want)
 		got, err := call(t.Context(), t, conn, reference.Method, string(reference.Request))
 		switch s := status.Convert(err); {
-		case (err != nil) != (reference.Error != ""), err != nil && !(strings.Contains(reference.Error, s.Message()) && strings.Contains(reference.Error, s.Code().String())):
+		case (err != nil) != (reference.Error != ""),
+			err != nil && (!strings.Contains(reference.Error, s.Message()) || !strings.Contains(reference.Error, s.Code().String())):
 			t.Errorf("%s %s: error %v, want %q", reference.Method, reference.Request, err, reference.Error)
 		case !slices.Equal(got, want):
 			t.Errorf("%s %s: %.1000s", reference.Method, reference.Request, cmp.Diff(want, got))
