@@ -28,9 +28,13 @@ func addClusterFlags(cmd *cobra.Command) *clusterFlags {
 func (f *clusterFlags) connect(cmd *cobra.Command) (*kube.Cluster, error) {
 	cluster, err := kube.Connect(f.Options)
 	if err == nil {
-		fmt.Fprintf(cmd.ErrOrStderr(), "Using context %s\n", cluster.Context)
+		announce(cmd, cluster)
 	}
 	return cluster, err
+}
+
+func announce(cmd *cobra.Command, cluster *kube.Cluster) {
+	fmt.Fprintf(cmd.ErrOrStderr(), "Using context %s\n", cluster.Context)
 }
 
 // changeFlags belong to every command that changes a cluster.

@@ -61,7 +61,7 @@ func NewRoot() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
-	addSection(root, "The main job")
+	addSection(root, "The main job", newUpCommand(), newDownCommand())
 
 	addSection(root, "Writing", newInitCommand(), newCreateCommand(), newEditCommand(), newGenerateCommand(), newCheckCommand())
 
@@ -69,7 +69,7 @@ func NewRoot() *cobra.Command {
 
 	addSection(root, "Bundles and catalogs", newBundleCommand(), newScorecardCommand(), newPkgmanToBundleCommand(), newCatalogCommand())
 
-	addSection(root, "Running a cluster")
+	addSection(root, "Running a cluster", newOLMCommand())
 
 	addSection(root, "Embedded cluster", newClusterCommand())
 

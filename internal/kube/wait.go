@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -24,6 +25,15 @@ type Check func(ctx context.Context) (waitingFor string, err error)
 // Until repeats check, at once when an object of one of the kinds changes in the namespace, until it is satisfied.
 // If ctx runs out first, the error says what was still awaited.
 func (c *Cluster) Until(ctx context.Context, namespace string, kinds []client.ObjectList, check Check) error {
+	return c.until(ctx, namespace, kinds, recheckInterval, check)
+}
+
+// Every is Until for a short wait on something that sends no event.
+func (c *Cluster) Every(ctx context.Context, interval time.Duration, check Check) error {
+	return c.until(ctx, "", nil, interval, check)
+}
+
+func (c *Cluster) until(ctx context.Context, namespace string, kinds []client.ObjectList, interval time.Duration, check Check) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	changed := make(chan struct{}, 1)
@@ -50,7 +60,7 @@ func (c *Cluster) Until(ctx context.Context, namespace string, kinds []client.Ob
 			return context.Cause(ctx)
 		case <-changed:
 			time.Sleep(coalesceDelay)
-		case <-time.After(recheckInterval):
+		case <-time.After(interval):
 		}
 	}
 }
@@ -77,10 +87,9 @@ func (c *Cluster) AwaitGone(ctx context.Context, objects ...client.Object) error
 		if err != nil {
 			return err
 		}
-		live, kind := &unstructured.Unstructured{}, &unstructured.UnstructuredList{}
+		live := &unstructured.Unstructured{}
 		live.SetGroupVersionKind(gvk)
-		kind.SetGroupVersionKind(gvk.GroupVersion().WithKind(gvk.Kind + "List"))
-		err = c.Until(ctx, object.GetNamespace(), []client.ObjectList{kind}, func(ctx context.Context) (string, error) {
+		err = c.Until(ctx, object.GetNamespace(), []client.ObjectList{ListOf(gvk)}, func(ctx context.Context) (string, error) {
 			found, err := c.Find(ctx, client.ObjectKeyFromObject(object), live)
 			if !found {
 				return "", err
@@ -92,4 +101,11 @@ func (c *Cluster) AwaitGone(ctx context.Context, objects ...client.Object) error
 		}
 	}
 	return nil
+}
+
+// ListOf returns an empty list for objects of a kind.
+func ListOf(kind schema.GroupVersionKind) *unstructured.UnstructuredList {
+	list := &unstructured.UnstructuredList{}
+	list.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
+	return list
 }

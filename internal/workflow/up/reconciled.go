@@ -1,0 +1,200 @@
+package up
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/operator-framework/api/pkg/operators/v1alpha1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"operon.dev/operon/internal/admin"
+	"operon.dev/operon/internal/bundle"
+	"operon.dev/operon/internal/kube"
+	"operon.dev/operon/internal/manifest"
+	"operon.dev/operon/internal/progress"
+)
+
+const (
+	// controller-runtime logs these when a controller leads with full caches, and when a reconcile fails.
+	workingLine = "Starting workers"
+	failureLine = "Reconciler error"
+
+	// firstPass is how long a working operator gets to show a fault before its samples are believed.
+	firstPass = 150 * time.Millisecond
+	// patience is how long to wait for a sign that an operator need never give: a log line, a status, Ready.
+	patience = 5 * time.Second
+	// leaseExpiry bounds the wait for the lease of a predecessor that did not release it.
+	leaseExpiry = time.Minute
+)
+
+// Sample is a sample resource as the operator left it.
+type Sample struct {
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
+	// Reconciled is true if the operator has written a status for the present spec.
+	Reconciled bool               `json:"reconciled"`
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+func (s Sample) String() string {
+	text := s.Kind + " " + strings.TrimPrefix(s.Namespace+"/"+s.Name, "/")
+	if !s.Reconciled {
+		return text + " is applied; the operator has written no status for it"
+	}
+	text += " is reconciled"
+	for _, c := range s.Conditions {
+		text += strings.TrimSuffix(fmt.Sprintf("\n  %s=%s  %s: %s", c.Type, c.Status, c.Reason, c.Message), ": ")
+	}
+	return text
+}
+
+func (s Sample) settled() bool {
+	return s.Reconciled && !slices.ContainsFunc(s.Conditions, func(c metav1.Condition) bool {
+		return c.Type == "Ready" && c.Status != metav1.ConditionTrue
+	})
+}
+
+func observe(resource *unstructured.Unstructured) Sample {
+	var fields struct {
+		Status *struct {
+			ObservedGeneration int64              `json:"observedGeneration"`
+			Conditions         []metav1.Condition `json:"conditions"`
+		} `json:"status"`
+	}
+	// A status of another shape still shows that the operator has been there.
+	_ = manifest.Object{Unstructured: resource}.As(&fields)
+	sample := Sample{Kind: resource.GetKind(), Namespace: resource.GetNamespace(), Name: resource.GetName()}
+	if status := fields.Status; status != nil {
+		observed := status.ObservedGeneration
+		for _, condition := range status.Conditions {
+			observed = max(observed, condition.ObservedGeneration)
+		}
+		sample.Conditions, sample.Reconciled = status.Conditions, observed == 0 || observed >= resource.GetGeneration()
+	}
+	return sample
+}
+
+// reconcileSamples applies the samples and waits until the operator has dealt with them.
+// If it has only just started, an old status proves nothing, so it must first be seen at work.
+func (r *run) reconcileSamples(ctx context.Context, csv *v1alpha1.ClusterServiceVersion, samples []manifest.Object, started bool, step *progress.Step) ([]Sample, error) {
+	if started {
+		if err := r.awaitWorking(ctx, csv, step); err != nil {
+			return nil, err
+		}
+	}
+	applied, err := r.applySamples(ctx, samples)
+	if err != nil {
+		return nil, err
+	}
+	provided := bundle.ProvidedAPIs(csv)
+	samples = slices.DeleteFunc(samples, func(sample manifest.Object) bool { return !slices.Contains(provided, sample.GroupVersionKind()) })
+	var kinds []client.ObjectList
+	for _, sample := range samples {
+		kinds = append(kinds, kube.ListOf(sample.GroupVersionKind()))
+	}
+	deadline := time.Now()
+	if started || applied {
+		time.Sleep(firstPass)
+		deadline = deadline.Add(patience)
+	}
+
+	var observed []Sample
+	err = r.cluster.Until(ctx, "", kinds, func(ctx context.Context) (string, error) {
+		observed = nil
+		for _, sample := range samples {
+			resource, err := r.live(ctx, sample)
+			if resource == nil {
+				return sample.String() + " to exist", err
+			}
+			observed = append(observed, observe(resource))
+		}
+		workload, err := admin.Workload(ctx, r.cluster, csv)
+		if err := cmp.Or(err, workload.Problem); err != nil {
+			return "", err
+		}
+		i := slices.IndexFunc(observed, func(s Sample) bool { return !s.settled() })
+		if i >= 0 && time.Now().Before(deadline) {
+			step.Statusf("waiting for %s %s", observed[i].Kind, observed[i].Name)
+			return observed[i].Kind + " " + observed[i].Name + " to be reconciled", nil
+		}
+		return workload.WaitingFor, r.checkLog(ctx, workload.Pods, observed)
+	})
+	return observed, err
+}
+
+// checkLog fails if the operator logs an error for a sample that it has not reconciled, and else only shows it.
+func (r *run) checkLog(ctx context.Context, pods []corev1.Pod, samples []Sample) error {
+	if slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return kube.Simulated(&pod) }) {
+		r.Progress.Warnf("the operator's pod is simulated, so none of its code has run")
+	}
+	line := r.lastLogLine(ctx, pods, failureLine)
+	for _, sample := range samples {
+		if !sample.Reconciled && strings.Contains(line, sample.Name) {
+			return fmt.Errorf("the operator fails to reconcile %s %s:\n  %s", sample.Kind, sample.Name, line)
+		}
+	}
+	if line != "" {
+		r.Progress.Warnf("the operator has logged: %s", line)
+	}
+	return nil
+}
+
+func (r *run) awaitWorking(ctx context.Context, csv *v1alpha1.ClusterServiceVersion, step *progress.Step) error {
+	const interval = 50 * time.Millisecond
+	start, unhindered := time.Now(), time.Now()
+	return r.cluster.Every(ctx, interval, func(ctx context.Context) (string, error) {
+		workload, err := admin.Workload(ctx, r.cluster, csv)
+		if err := cmp.Or(err, workload.Problem); err != nil {
+			return "", err
+		}
+		waitingFor := "the operator to start its controllers"
+		switch {
+		case workload.WaitingFor != "":
+			waitingFor, unhindered = workload.WaitingFor, time.Now()
+		case r.lastLogLine(ctx, workload.Pods, workingLine) != "":
+			return "", nil
+		case time.Since(start) < leaseExpiry && r.leaseHeldByPredecessor(ctx, workload.Pods):
+			waitingFor, unhindered = "the previous version's lease to run out", time.Now()
+		case time.Since(unhindered) > patience:
+			return "", nil
+		}
+		step.Statusf("waiting for %s", waitingFor)
+		return waitingFor, nil
+	})
+}
+
+// leaseHeldByPredecessor tells whether a lease in recent use was taken before the pods existed.
+func (r *run) leaseHeldByPredecessor(ctx context.Context, pods []corev1.Pod) bool {
+	var leases coordinationv1.LeaseList
+	if len(pods) == 0 || r.cluster.List(ctx, &leases, client.InNamespace(r.namespace)) != nil {
+		return false
+	}
+	return slices.ContainsFunc(leases.Items, func(lease coordinationv1.Lease) bool {
+		spec := lease.Spec
+		return spec.AcquireTime != nil && spec.RenewTime != nil && spec.AcquireTime.Time.Before(pods[0].CreationTimestamp.Time) &&
+			time.Since(spec.RenewTime.Time) < leaseExpiry
+	})
+}
+
+func (r *run) lastLogLine(ctx context.Context, pods []corev1.Pod, text string) (last string) {
+	const tailLines = 1000
+	for _, pod := range pods {
+		for _, container := range pod.Spec.Containers {
+			for line := range strings.Lines(r.cluster.Log(ctx, &pod, corev1.PodLogOptions{Container: container.Name, TailLines: new(int64(tailLines))})) {
+				if strings.Contains(line, text) {
+					last = strings.TrimSpace(line)
+				}
+			}
+		}
+	}
+	return last
+}
