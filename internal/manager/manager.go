@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -60,6 +61,7 @@ type Options struct {
 func Run(ctx context.Context, config *rest.Config, options Options) error {
 	options.Namespace = cmp.Or(options.Namespace, manifests.Namespace)
 	options.GlobalCatalogNamespace = cmp.Or(options.GlobalCatalogNamespace, options.Namespace)
+	options.Identity = cmp.Or(options.Identity, string(uuid.NewUUID()))
 	config = rest.CopyConfig(config)
 	config.UserAgent = manifests.Name + "/" + version.Operon()
 	config.QPS = -1 // The server's priority and fairness does this job better.
@@ -68,8 +70,9 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	if err != nil {
 		return fmt.Errorf("set up the manager: %w", err)
 	}
-	dir, err := os.MkdirTemp("", "operon-manager-")
-	if err != nil {
+	// A restarted container finds its bundles again.
+	dir := filepath.Join(os.TempDir(), manifests.Name+"-"+options.Identity)
+	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return fmt.Errorf("make the cache directory: %w", err)
 	}
 	defer os.RemoveAll(dir)
@@ -119,7 +122,7 @@ func leaseLock(config *rest.Config, options Options) (resourcelock.Interface, er
 	leases, err := coordinationv1.NewForConfig(config)
 	return &resourcelock.LeaseLock{
 		LeaseMeta: metav1.ObjectMeta{Namespace: options.Namespace, Name: manifests.Name}, Client: leases,
-		LockConfig: resourcelock.ResourceLockConfig{Identity: cmp.Or(options.Identity, string(uuid.NewUUID()))},
+		LockConfig: resourcelock.ResourceLockConfig{Identity: options.Identity},
 	}, err
 }
 

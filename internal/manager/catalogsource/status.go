@@ -39,6 +39,11 @@ func observed(object *v1alpha1.CatalogSource) bool {
 	return ready != nil && ready.ObservedGeneration == object.Generation
 }
 
+// IsReady reports whether the status says that the present spec has been read.
+func IsReady(object *v1alpha1.CatalogSource) bool {
+	return observed(object) && meta.IsStatusConditionTrue(object.Status.Conditions, ReadyCondition)
+}
+
 func statusOf(source *content.Source, template *template, now metav1.Time) v1alpha1.CatalogSourceStatus {
 	object := source.Object
 	old := object.Status.DeepCopy()

@@ -82,17 +82,28 @@ func Load(ctx context.Context, reader client.Reader, namespace string) (Config, 
 }
 
 func (c *Config) add(key, text string) error {
-	var part Config
-	switch {
-	case strings.HasSuffix(key, ".crt"):
-		part.CertificateAuthorities = text
-	case key != Key:
+	if strings.HasSuffix(key, ".crt") {
+		return c.merge(Config{CertificateAuthorities: text})
+	} else if key != Key {
 		return fmt.Errorf("name it %s, or NAME.crt for certificates", Key)
-	default:
-		if err := yaml.UnmarshalStrict([]byte(text), &part); err != nil {
+	}
+	documents, err := manifest.Documents(key, []byte(text))
+	if err != nil {
+		return err
+	}
+	for _, document := range documents {
+		var part Config
+		if err := yaml.UnmarshalStrict(document.JSON, &part); err != nil {
+			return err
+		}
+		if err := c.merge(part); err != nil {
 			return err
 		}
 	}
+	return nil
+}
+
+func (c *Config) merge(part Config) error {
 	if part.CertificateAuthorities != "" {
 		if !x509.NewCertPool().AppendCertsFromPEM([]byte(part.CertificateAuthorities)) {
 			return errors.New("it holds no PEM certificate")

@@ -2,7 +2,6 @@ package managertest
 
 import (
 	"net"
-	"strconv"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,21 +13,29 @@ import (
 	"operon.dev/operon/internal/testenv"
 )
 
-// packageRoute picks a port for the package API, and returns the objects that lead the cluster to it.
-func (e *Env) packageRoute() ([]manifest.Object, error) {
+// FreeAddress returns an address on loopback at which nothing listens.
+func FreeAddress() (*net.TCPAddr, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
 	}
 	defer listener.Close()
-	port := listener.Addr().(*net.TCPAddr).Port
-	e.Options.PackageAddress = "127.0.0.1:" + strconv.Itoa(port)
+	return listener.Addr().(*net.TCPAddr), nil
+}
+
+// packageRoute picks a port for the package API, and returns the objects that lead the cluster to it.
+func (e *Env) packageRoute() ([]manifest.Object, error) {
+	address, err := FreeAddress()
+	if err != nil {
+		return nil, err
+	}
+	e.Options.PackageAddress = address.String()
 	service, err := manifest.From(&corev1.Service{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Service"},
 		ObjectMeta: metav1.ObjectMeta{Namespace: manifests.Namespace, Name: manifests.Name},
 		Spec:       corev1.ServiceSpec{Type: corev1.ServiceTypeExternalName, ExternalName: "localhost"},
 	})
-	return []manifest.Object{service, manifests.APIService(manifests.Namespace, port)}, err
+	return []manifest.Object{service, manifests.APIService(manifests.Namespace, address.Port)}, err
 }
 
 // Packages returns the administrator's client of the package API, once the cluster serves that.

@@ -2,23 +2,43 @@ package packageserver
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"net/http"
 	"slices"
+	"time"
 
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"operon.dev/operon/internal/bundle"
 	"operon.dev/operon/internal/catalog"
+	"operon.dev/operon/internal/manager/catalogsource"
 	"operon.dev/operon/internal/manager/content"
 	"operon.dev/operon/internal/manager/packageapi"
 )
 
+const (
+	catchUpTime     = 20 * time.Second
+	catchUpInterval = 20 * time.Millisecond
+)
+
+// sources returns the catalogs that the request's namespace sees. It gives this replica time to read one whose status
+// already says READY, as after a restart or when the leader was quicker.
+func (s *server) sources(c call) (sources []*content.Source, err error) {
+	behind := func(source *content.Source) bool { return source.Loading() && catalogsource.IsReady(source.Object) }
+	_ = wait.PollUntilContextTimeout(c.Context(), catchUpInterval, catchUpTime, true, func(context.Context) (bool, error) {
+		sources, err = s.store.Sources(c.Context(), c.info.Namespace)
+		return !slices.ContainsFunc(sources, behind), nil
+	})
+	return sources, err
+}
+
 func (s *server) listCatalogs(c call) error {
-	sources, err := s.store.Sources(c.Context(), c.info.Namespace)
+	sources, err := s.sources(c)
 	if err != nil {
 		return err
 	}
@@ -39,7 +59,7 @@ func (s *server) listCatalogs(c call) error {
 
 // source finds a catalog among those that the request's namespace sees, which is what the caller was allowed.
 func (s *server) source(c call) (*content.Source, error) {
-	sources, err := s.store.Sources(c.Context(), c.info.Namespace)
+	sources, err := s.sources(c)
 	if err != nil {
 		return nil, err
 	}

@@ -38,7 +38,7 @@ func (s *server) selected(c call) (iter.Seq2[listing, *packageapi.PackageManifes
 	if err != nil {
 		return nil, apierrors.NewBadRequest(err.Error())
 	}
-	sources, err := s.store.Sources(c.Context(), c.info.Namespace)
+	sources, err := s.sources(c)
 	return func(yield func(listing, *packageapi.PackageManifest) bool) {
 		for _, source := range sources {
 			if source.Content == nil {
