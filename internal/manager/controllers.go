@@ -8,8 +8,10 @@ import (
 
 	"operon.dev/operon/internal/manager/catalogsource"
 	"operon.dev/operon/internal/manager/content"
+	"operon.dev/operon/internal/manager/copiedcsv"
 	"operon.dev/operon/internal/manager/csv"
 	"operon.dev/operon/internal/manager/installplan"
+	"operon.dev/operon/internal/manager/operator"
 	"operon.dev/operon/internal/manager/operatorcondition"
 	"operon.dev/operon/internal/manager/operatorgroup"
 	"operon.dev/operon/internal/manager/owned"
@@ -36,5 +38,7 @@ func setupControllers(ctx context.Context, mgr ctrl.Manager, store *content.Stor
 		csv.Setup(ctx, mgr, keeper),
 		operatorgroup.Setup(ctx, mgr, keeper),
 		operatorcondition.Setup(mgr),
+		copiedcsv.Setup(ctx, mgr, keeper),
+		operator.Setup(ctx, mgr, keeper),
 	)
 }

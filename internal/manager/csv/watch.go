@@ -35,6 +35,9 @@ func Setup(ctx context.Context, mgr manager.Manager, keeper *owned.Keeper) error
 	if err := keeper.Cache.IndexField(ctx, &operatorsv1.OperatorGroup{}, dependencyIndex, groupTags); err != nil {
 		return err
 	}
+	if err := mgr.Add(census{keeper.Cache}); err != nil {
+		return err
+	}
 	r := reconciler{keeper}
 	wake := func(find func(context.Context, client.Object) []types.NamespacedName) handler.EventHandler {
 		return handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, object client.Object) []reconcile.Request {

@@ -63,7 +63,7 @@ func Objects(options Options) ([]manifest.Object, error) {
 }
 
 // Foundation returns what users' objects rest on, and what therefore stays when the manager is removed:
-// the CRDs, the namespaces, the global OperatorGroup, the roles for OLM's kinds and the configuration.
+// the CRDs, the namespaces, the global OperatorGroup, the roles and guards for OLM's kinds, and the configuration.
 func Foundation(options Options) ([]manifest.Object, error) {
 	options = options.withDefaults()
 	home := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: options.Namespace}}
@@ -78,7 +78,8 @@ func Foundation(options Options) ([]manifest.Object, error) {
 		}
 	}
 	typed = append(typed, &operatorsv1.OperatorGroup{ObjectMeta: metav1.ObjectMeta{Namespace: OperatorsNamespace, Name: GlobalGroup}})
-	objects, err := convert(append(typed, userRoles()...))
+	typed = append(typed, &operatorsv1.OLMConfig{ObjectMeta: metav1.ObjectMeta{Name: "cluster"}})
+	objects, err := convert(slices.Concat(typed, userRoles(), guards()))
 	if err != nil {
 		return nil, err
 	}

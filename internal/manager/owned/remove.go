@@ -115,12 +115,3 @@ func (k *Keeper) remove(ctx context.Context, found Found, heirs map[Ref]types.Na
 		"metadata": map[string]any{"resourceVersion": version, "labels": labels, "annotations": annotations},
 	}))
 }
-
-// Label adds a label, with no value, to an object that lacks it.
-func (k *Keeper) Label(ctx context.Context, found Found, label string) error {
-	if _, has := found.Object.GetLabels()[label]; has {
-		return nil
-	}
-	patch := MergePatch(map[string]any{"metadata": map[string]any{"labels": map[string]any{label: ""}}})
-	return wrap(client.IgnoreNotFound(k.Direct.Patch(ctx, found.Metadata(), patch)), "label %s", found.Ref)
-}

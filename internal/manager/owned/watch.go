@@ -6,9 +6,7 @@ import (
 	"sync"
 	"time"
 
-	operatorsv1 "github.com/operator-framework/api/pkg/operators/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -169,20 +167,4 @@ func (k *Keeper) CRDsTagged(ctx context.Context, tag string) ([]install.CRD, err
 	var crds install.CRDList
 	err := k.Cache.List(ctx, &crds, client.MatchingFields{tagIndex: tag})
 	return crds.Items, err
-}
-
-// APIServiceConditions reads an APIService's conditions, which the cache does not hold.
-func (k *Keeper) APIServiceConditions(ctx context.Context, name string) ([]operatorsv1.Condition, error) {
-	service := &unstructured.Unstructured{}
-	service.SetGroupVersionKind(install.APIServiceKind)
-	if err := k.Direct.Get(ctx, types.NamespacedName{Name: name}, service); err != nil {
-		return nil, err
-	}
-	var typed struct {
-		Status struct {
-			Conditions []operatorsv1.Condition `json:"conditions"`
-		} `json:"status"`
-	}
-	err := runtime.DefaultUnstructuredConverter.FromUnstructured(service.Object, &typed)
-	return typed.Status.Conditions, err
 }

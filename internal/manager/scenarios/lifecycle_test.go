@@ -62,13 +62,6 @@ func TestBrokenVersionsDoNotBlockTheirFix(t *testing.T) {
 	n := ownNamespace(t)
 	n.install(n.red("1.0.0", reads("secrets")))
 	n.Publish(n.red("2.0.0", bundletest.Replaces("1.0.0"), readsEverywhere("nodes"), neverStarts))
-		bundletest.Deployment(func(spec *appsv1.DeploymentSpec) {
-			spec.MinReadySeconds, spec.ProgressDeadlineSeconds = 0, new(int32(1))
-		}),
-		bundletest.Deployment(func(spec *appsv1.DeploymentSpec) {
-			spec.Template.Spec.ReadinessGates = []corev1.PodReadinessGate{{ConditionType: "example.com/never"}}
-			spec.Template.Spec.PriorityClassName = "missing"
-		})))
 	n.reason(v2, v1alpha1.CSVReasonInstallCheckFailed, "PriorityClass")
 	n.AwaitCSV(v1, v1alpha1.CSVPhaseReplacing)
 

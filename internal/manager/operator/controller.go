@@ -1,0 +1,137 @@
+// Package operator keeps the cluster-wide Operator objects, each of which lists all that one installed package consists of.
+package operator
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	operatorsv1 "github.com/operator-framework/api/pkg/operators/v1"
+	"github.com/operator-framework/api/pkg/operators/v1alpha1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"operon.dev/operon/internal/install"
+	"operon.dev/operon/internal/manager/membership"
+	"operon.dev/operon/internal/manager/owned"
+)
+
+const (
+	componentIndex = "operon.component"
+	// gathering lets the many changes of an install end up in few writes, none of them in its way.
+	gathering = time.Second
+)
+
+// reconciler takes a component label for a request's name, since a label cut to length no longer tells the Operator's.
+type reconciler struct{ *owned.Keeper }
+
+// Setup adds the controller to a manager.
+func Setup(ctx context.Context, mgr manager.Manager, keeper *owned.Keeper) error {
+	type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
+	wake := func(q queue, objects ...client.Object) {
+		for _, object := range objects {
+			for _, label := range labelsOf(object) {
+				q.AddAfter(reconcile.Request{NamespacedName: types.NamespacedName{Name: label}}, gathering)
+			}
+		}
+	}
+	events := handler.Funcs{
+		CreateFunc: func(_ context.Context, e event.CreateEvent, q queue) { wake(q, e.Object) },
+		UpdateFunc: func(_ context.Context, e event.UpdateEvent, q queue) { wake(q, e.ObjectOld, e.ObjectNew) },
+		DeleteFunc: func(_ context.Context, e event.DeleteEvent, q queue) { wake(q, e.Object) },
+	}
+	b := builder.ControllerManagedBy(mgr).Named("operator").WithOptions(owned.ControllerOptions(2)).
+		WatchesRawSource(keeper.Source(events)).Watches(&install.CRD{}, events)
+	for _, object := range []client.Object{
+		&operatorsv1.Operator{}, &v1alpha1.Subscription{}, &v1alpha1.InstallPlan{}, &v1alpha1.ClusterServiceVersion{}, membership.Namespace(),
+	} {
+		if err := keeper.Cache.IndexField(ctx, object, componentIndex, labelsOf); err != nil {
+			return err
+		}
+		b = b.Watches(object, events)
+	}
+	return b.Complete(reconciler{keeper})
+}
+
+// labelsOf returns the component labels that an object has, or that it gives rise to.
+func labelsOf(object client.Object) []string {
+	switch object := object.(type) {
+	case *operatorsv1.Operator:
+		return []string{install.ComponentLabel(object.Name)}
+	case *v1alpha1.Subscription:
+		if object.Spec != nil && object.Spec.Package != "" {
+			return append(install.ComponentLabels(object), install.ComponentLabel(operatorOf(object)))
+		}
+	}
+	return install.ComponentLabels(object)
+}
+
+func operatorOf(subscription *v1alpha1.Subscription) string {
+	return install.OperatorName(subscription.Spec.Package, subscription.Namespace)
+}
+
+func (r reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+	label := request.Name
+	var operators operatorsv1.OperatorList
+	var subscriptions v1alpha1.SubscriptionList
+	if err := errors.Join(r.list(ctx, label, &operators), r.list(ctx, label, &subscriptions)); err != nil {
+		return reconcile.Result{}, err
+	}
+	var names []string
+	for i := range subscriptions.Items {
+		if s := &subscriptions.Items[i]; s.Spec != nil && install.ComponentLabel(operatorOf(s)) == label {
+			names = append(names, operatorOf(s))
+			if err := r.adopt(ctx, s, label); err != nil {
+				return reconcile.Result{}, ignoreInvalid(err)
+			}
+		}
+	}
+	refs, err := r.components(ctx, label)
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	if len(names)+len(operators.Items) == 0 && len(refs) > 0 {
+		names = append(names, strings.TrimPrefix(label, install.ComponentLabelPrefix))
+	}
+	for _, name := range names {
+		if slices.ContainsFunc(operators.Items, func(o operatorsv1.Operator) bool { return o.Name == name }) {
+			continue
+		}
+		operator := operatorsv1.Operator{ObjectMeta: metav1.ObjectMeta{Name: name}}
+		if err := r.Direct.Create(ctx, &operator); err != nil {
+			return reconcile.Result{}, ignoreInvalid(client.IgnoreAlreadyExists(err))
+		}
+		operators.Items = append(operators.Items, operator)
+	}
+
+	components := &operatorsv1.Components{
+		LabelSelector: &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{{Key: label, Operator: metav1.LabelSelectorOpExists}}},
+		Refs:          refs,
+	}
+	for i := range operators.Items {
+		before := &operators.Items[i]
+		if equality.Semantic.DeepEqual(before.Status.Components, components) {
+			continue
+		}
+		operator := before.DeepCopy()
+		operator.Status.Components = components.DeepCopy()
+		if err := r.Direct.Status().Patch(ctx, operator, client.MergeFrom(before)); client.IgnoreNotFound(err) != nil {
+			return reconcile.Result{}, err
+		}
+	}
+	return reconcile.Result{}, nil
+}
+
+func (r reconciler) list(ctx context.Context, label string, list client.ObjectList) error {
+	return r.Cache.List(ctx, list, client.MatchingFields{componentIndex: label}, client.UnsafeDisableDeepCopy)
+}
