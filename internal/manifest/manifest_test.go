@@ -11,6 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/text/encoding/unicode"
 	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	kubejson "k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/yaml"
 
@@ -90,7 +91,7 @@ func TestRunawayInputIsRefused(t *testing.T) {
 	}
 }
 
-// agreesWithKubernetes compares both readers with the library that kubectl reads one document with.
+// agreesWithKubernetes compares the readers and the writer with the library that kubectl uses.
 func agreesWithKubernetes(t *testing.T, file string, data []byte) {
 	t.Helper()
 	var want, asJSON map[string]any
@@ -104,6 +105,11 @@ func agreesWithKubernetes(t *testing.T, file string, data []byte) {
 	}
 	if diff := cmp.Diff([]map[string]any{want, want}, append(contents(t, string(data)), asJSON)); diff != "" {
 		t.Errorf("%s: %s", file, diff)
+	}
+	ours, _ := manifest.Marshal(manifest.Object{Unstructured: &unstructured.Unstructured{Object: want}})
+	theirs, _ := yaml.Marshal(want)
+	if diff := cmp.Diff(string(theirs), string(ours)); diff != "" {
+		t.Errorf("%s is written otherwise: %s", file, diff)
 	}
 }
 

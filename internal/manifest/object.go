@@ -6,7 +6,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"sigs.k8s.io/yaml"
 )
 
 // Object is a Kubernetes object and the place that it was read from, if any.
@@ -86,7 +85,7 @@ func Marshal(objects ...Object) ([]byte, error) {
 	documents := make([][]byte, len(objects))
 	for i, object := range objects {
 		var err error
-		if documents[i], err = yaml.Marshal(object.Object); err != nil {
+		if documents[i], err = marshalYAML(object.Object); err != nil {
 			return nil, object.Errorf("%w", err)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 
 	"go.yaml.in/yaml/v2"
 	"golang.org/x/sync/errgroup"
+	kubejson "k8s.io/apimachinery/pkg/util/json"
 )
 
 // yamlValues parses a stream with the library, and so the YAML 1.1 rules, that Kubernetes uses.
@@ -121,6 +122,19 @@ func jsonValue(parsed any) (_ any, err error) {
 		}
 	}
 	return parsed, nil
+}
+
+// marshalYAML writes what kubectl would. The trip through JSON gives typed values the form that their tags ask for.
+func marshalYAML(fields map[string]any) ([]byte, error) {
+	data, err := kubejson.Marshal(fields)
+	if err != nil {
+		return nil, err
+	}
+	var plain any
+	if err := kubejson.Unmarshal(data, &plain); err != nil {
+		return nil, err
+	}
+	return yaml.Marshal(plain)
 }
 
 var (
