@@ -50,7 +50,7 @@ func (c *checker) crdRefusal(crd manifest.Object, refusal *field.Error) {
 		c.fail("crd-protected-group", in(crd, ""), "%s is in a group that Kubernetes reserves; use a domain of your own, or link its approval in the annotation %s",
 			crd, apiextensionsv1.KubeAPIApprovedAnnotation)
 	case name == "spec.preserveUnknownFields":
-		c.fail("crd-invalid", in(crd, name), "%s sets spec.preserveUnknownFields, which v1 forbids; set x-kubernetes-preserve-unknown-fields in its schema instead", crd)
+		c.fail("crd-invalid", in(crd, "%s", name), "%s sets spec.preserveUnknownFields, which v1 forbids; set x-kubernetes-preserve-unknown-fields in its schema instead", crd)
 	default:
 		// Internally a schema that all versions share has one place.
 		if rest, shared := strings.CutPrefix(name, "spec.validation."); shared {

@@ -38,7 +38,7 @@ func (c *checker) names() {
 			continue
 		}
 		if len(validation.IsDNS1123Subdomain(name))+len(validation.IsValidLabelValue(name)) > 0 {
-			c.fail("csv-name", c.inCSV(path), "%s %q is not a valid name; use at most 63 lower-case letters, digits, dots and dashes", path, name)
+			c.fail("csv-name", c.inCSV("%s", path), "%s %q is not a valid name; use at most 63 lower-case letters, digits, dots and dashes", path, name)
 		}
 	}
 	if spec.Replaces != "" && spec.Replaces == c.Name() {
@@ -57,7 +57,7 @@ func (c *checker) requiredFields() {
 		"apiVersion": c.CSV.APIVersion, "spec.displayName": spec.DisplayName, "spec.install.strategy": spec.InstallStrategy.StrategyName,
 	} {
 		if value == "" {
-			c.fail("csv-field-missing", c.inCSV(path), "%s is empty; set it", path)
+			c.fail("csv-field-missing", c.inCSV("%s", path), "%s is empty; set it", path)
 		}
 	}
 	if version := c.CSV.APIVersion; version != "" && version != v1alpha1.ClusterServiceVersionAPIVersion {
