@@ -42,17 +42,23 @@ linters:
         upstream-of-manager:
           files: ["**/internal/{home,version,atomicfs,progress,manifest,certs,rbac,image,project,bundle,catalog,resolve,install,kube}/**"]
           deny: [{pkg: operon.dev/operon/internal/manager, desc: it lies downstream}]
-        upstream-of-cluster:
+        upstream-of-operator:
           files: ["**/internal/{home,version,atomicfs,progress,manifest,certs,rbac,image,project,bundle,catalog,resolve,install,kube,manager}/**"]
+          deny: [{pkg: operon.dev/operon/internal/operator, desc: it lies downstream}]
+        upstream-of-cluster:
+          files: ["**/internal/{home,version,atomicfs,progress,manifest,certs,rbac,image,project,bundle,catalog,resolve,install,kube,manager,operator}/**"]
           deny: [{pkg: operon.dev/operon/internal/cluster, desc: it lies downstream}]
         upstream-of-admin:
-          files: ["**/internal/{home,version,atomicfs,progress,manifest,certs,rbac,image,project,bundle,catalog,resolve,install,kube,manager,cluster}/**"]
+          files: ["**/internal/{home,version,atomicfs,progress,manifest,certs,rbac,image,project,bundle,catalog,resolve,install,kube,manager,operator,cluster}/**"]
           deny: [{pkg: operon.dev/operon/internal/admin, desc: it lies downstream}]
         upstream-of-workflow:
-          files: ["**/internal/{home,version,atomicfs,progress,manifest,certs,rbac,image,project,bundle,catalog,resolve,install,kube,manager,cluster,admin}/**"]
+          files: ["**/internal/{home,version,atomicfs,progress,manifest,certs,rbac,image,project,bundle,catalog,resolve,install,kube,manager,operator,cluster,admin}/**"]
           deny: [{pkg: operon.dev/operon/internal/workflow, desc: it lies downstream}]
+        upstream-of-console:
+          files: ["**/internal/{home,version,atomicfs,progress,manifest,certs,rbac,image,project,bundle,catalog,resolve,install,kube,manager,operator,cluster,admin,workflow}/**"]
+          deny: [{pkg: operon.dev/operon/internal/console, desc: it lies downstream}]
         upstream-of-cli:
-          files: ["**/internal/{home,version,atomicfs,progress,manifest,certs,rbac,image,project,bundle,catalog,resolve,install,kube,manager,cluster,admin,workflow}/**"]
+          files: ["**/internal/{home,version,atomicfs,progress,manifest,certs,rbac,image,project,bundle,catalog,resolve,install,kube,manager,operator,cluster,admin,workflow,console}/**"]
           deny: [{pkg: operon.dev/operon/internal/cli, desc: it lies downstream}]
         no-cluster-access:
           files: ["**/internal/{home,version,atomicfs,progress,manifest,certs,rbac,image,project,bundle,catalog,resolve,install}/**"]
