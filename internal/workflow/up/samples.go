@@ -9,9 +9,12 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/managedfields"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/structured-merge-diff/v6/typed"
 
 	"operon.dev/operon/internal/install"
+	"operon.dev/operon/internal/kube"
 	"operon.dev/operon/internal/manifest"
 )
 
@@ -83,10 +86,18 @@ func (r *run) applySamples(ctx context.Context, samples []manifest.Object) (appl
 func (r *run) dropRemovedFields(ctx context.Context, samples []manifest.Object) {
 	for _, sample := range samples {
 		resource, _ := r.live(ctx, sample)
-		if resource != nil && resource.GetAnnotations()[sampleAnnotation] != "" && !upToDate(resource, sample) {
-			kept := manifest.Object{Unstructured: &unstructured.Unstructured{Object: restrict(resource.Object, sample.Object)}}
-			_, _ = r.cluster.ApplyAll(ctx, []manifest.Object{kept}, false)
+		if resource == nil || resource.GetAnnotations()[sampleAnnotation] == "" || upToDate(resource, sample) {
+			continue
 		}
+		// A server-side apply would do, but for turning a map that loses its last field into null.
+		applied := &unstructured.Unstructured{}
+		if managedfields.ExtractInto(resource, typed.DeducedParseableType, kube.FieldOwner, applied, "") != nil {
+			continue
+		}
+		applied.SetNamespace(resource.GetNamespace())
+		applied.SetName(resource.GetName())
+		kept := &unstructured.Unstructured{Object: restrict(applied.Object, sample.Object)}
+		_ = r.cluster.Patch(ctx, kept, client.MergeFrom(applied))
 	}
 }
 
