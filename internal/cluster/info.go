@@ -16,13 +16,9 @@ import (
 	"operon.dev/operon/internal/home"
 )
 
-// Marks that the embedded node leaves on pods.
-const (
-	// SimulatedAnnotation is "true" on a pod of which nothing runs.
-	SimulatedAnnotation = "operon.dev/simulated"
-	// SimulatedContainersAnnotation lists the containers that do not run in a pod of which others do.
-	SimulatedContainersAnnotation = "operon.dev/simulated-containers"
-)
+// SimulatedContainersAnnotation lists the containers that do not run in a pod of which others do.
+// A pod of which nothing runs has kube.SimulatedAnnotation.
+const SimulatedContainersAnnotation = "operon.dev/simulated-containers"
 
 // State says whether a cluster runs.
 type State string
@@ -91,6 +87,12 @@ func Status(h home.Home) (*Info, error) {
 		info.Version, info.Notices = announced.Version, announced.Notices
 	}
 	return info, nil
+}
+
+// IsEmbedded tells whether config leads to the home's running cluster.
+func IsEmbedded(h home.Home, config *rest.Config) bool {
+	info, err := Status(h)
+	return err == nil && info.State == Running && info.Server == config.Host
 }
 
 // ContextName returns the cluster's name in kubeconfigs: "operon", with a suffix for a home that OPERON_HOME names.

@@ -17,10 +17,10 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"operon.dev/operon/internal/cluster"
 	"operon.dev/operon/internal/cluster/process"
 	"operon.dev/operon/internal/home"
 	"operon.dev/operon/internal/image"
+	"operon.dev/operon/internal/kube"
 	"operon.dev/operon/internal/testenv"
 )
 
@@ -45,7 +45,7 @@ func TestProcessGetsItsPodsSettingsAndNothingOfTheUsers(t *testing.T) {
 	f.made(f.client.CoreV1().ConfigMaps(f.namespace).Create(f.Context(), settings, create))
 	f.awaitPod("app", waitsFor("CreateContainerConfigError"))
 	f.made(f.client.CoreV1().Secrets(f.namespace).Create(f.Context(), &corev1.Secret{ObjectMeta: settings.ObjectMeta, StringData: map[string]string{"password": "sesame"}}, create))
-	if pod := f.awaitPod("app", isReady); pod.Annotations[cluster.SimulatedAnnotation] != "" || pod.Status.Phase != corev1.PodRunning {
+	if pod := f.awaitPod("app", isReady); pod.Annotations[kube.SimulatedAnnotation] != "" || pod.Status.Phase != corev1.PodRunning {
 		t.Errorf("the pod is %s with annotations %v", pod.Status.Phase, pod.Annotations)
 	}
 
@@ -177,7 +177,7 @@ func TestOtherImagesAreSimulatedAndShownSo(t *testing.T) {
 	f.must(err)
 	f.createPod(podOf(ref))
 	pod := f.awaitPod("app", isReady)
-	if pod.Annotations[cluster.SimulatedAnnotation] != "true" || pod.Status.Reason != "Simulated" {
+	if pod.Annotations[kube.SimulatedAnnotation] != "true" || pod.Status.Reason != "Simulated" {
 		t.Errorf("the pod has annotations %v and reason %q", pod.Annotations, pod.Status.Reason)
 	}
 	f.contains(f.read(f.openLogs("app", corev1.PodLogOptions{})), "simulated")

@@ -9,7 +9,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/ptr"
 
-	"operon.dev/operon/internal/cluster"
+	"operon.dev/operon/internal/kube"
 )
 
 // addClaimBinder binds every claim, to a simulated volume unless it names one.
@@ -23,7 +23,7 @@ func (s *Set) addClaimBinder() {
 		for _, object := range volumes.Informer().GetStore().List() {
 			volume := object.(*corev1.PersistentVolume)
 			ref := volume.Spec.ClaimRef
-			if volume.Annotations[cluster.SimulatedAnnotation] == "true" && ref != nil && cache.NewObjectName(ref.Namespace, ref.Name) == name {
+			if volume.Annotations[kube.SimulatedAnnotation] == "true" && ref != nil && cache.NewObjectName(ref.Namespace, ref.Name) == name {
 				if err := s.Client.CoreV1().PersistentVolumes().Delete(ctx, volume.Name, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
 					return err
 				}
@@ -43,7 +43,7 @@ func (s *Set) bind(ctx context.Context, claim *corev1.PersistentVolumeClaim) (er
 		if err := s.simulateVolume(ctx, claim); err != nil {
 			return err
 		}
-		metav1.SetMetaDataAnnotation(&claim.ObjectMeta, cluster.SimulatedAnnotation, "true")
+		metav1.SetMetaDataAnnotation(&claim.ObjectMeta, kube.SimulatedAnnotation, "true")
 		if claim, err = claims.Update(ctx, claim, metav1.UpdateOptions{}); err != nil {
 			return err
 		}
@@ -56,7 +56,7 @@ func (s *Set) bind(ctx context.Context, claim *corev1.PersistentVolumeClaim) (er
 func (s *Set) simulateVolume(ctx context.Context, claim *corev1.PersistentVolumeClaim) error {
 	volumes := s.Client.CoreV1().PersistentVolumes()
 	volume, err := volumes.Create(ctx, &corev1.PersistentVolume{
-		ObjectMeta: metav1.ObjectMeta{Name: claim.Spec.VolumeName, Annotations: map[string]string{cluster.SimulatedAnnotation: "true"}},
+		ObjectMeta: metav1.ObjectMeta{Name: claim.Spec.VolumeName, Annotations: map[string]string{kube.SimulatedAnnotation: "true"}},
 		Spec: corev1.PersistentVolumeSpec{
 			Capacity:                      claim.Spec.Resources.Requests,
 			AccessModes:                   claim.Spec.AccessModes,

@@ -154,7 +154,7 @@ func (c *container) awaitLaunch(ctx context.Context) *launch {
 		err := c.pod.writeVolumes(ctx)
 		if err == nil {
 			var l *launch
-			if l, err = c.prepare(); err == nil {
+			if l, err = c.prepare(ctx); err == nil {
 				return l
 			}
 			reason, event = "CreateContainerConfigError", "Failed"

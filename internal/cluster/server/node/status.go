@@ -11,6 +11,7 @@ import (
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 
 	"operon.dev/operon/internal/cluster"
+	"operon.dev/operon/internal/kube"
 )
 
 const (
@@ -89,11 +90,11 @@ func (p *pod) describe(object *corev1.Pod) {
 	setCondition(status, corev1.ContainersReady, ready, notReady)
 	setCondition(status, corev1.PodReady, ready && gatesOpen, notReady)
 
-	delete(object.Annotations, cluster.SimulatedAnnotation)
+	delete(object.Annotations, kube.SimulatedAnnotation)
 	delete(object.Annotations, cluster.SimulatedContainersAnnotation)
 	status.Reason, status.Message = "", ""
 	if p.simulated() {
-		metav1.SetMetaDataAnnotation(&object.ObjectMeta, cluster.SimulatedAnnotation, "true")
+		metav1.SetMetaDataAnnotation(&object.ObjectMeta, kube.SimulatedAnnotation, "true")
 		status.Reason, status.Message = simulatedReason, simulatedMessage
 	} else if len(simulated) > 0 {
 		metav1.SetMetaDataAnnotation(&object.ObjectMeta, cluster.SimulatedContainersAnnotation, strings.Join(simulated, ","))
