@@ -67,11 +67,8 @@ Without --push or --tarball the image waits in the local store for 'operon push'
 }
 
 func buildOperator(cmd *cobra.Command, p *project.Project, options build.Options) (artifact image.Artifact, err error) {
-	// Other projects are built as they are, as by their `make docker-build`.
-	if p.Native() {
-		if _, err := generateFiles(cmd, p); err != nil {
-			return nil, err
-		}
+	if err := generateIfNative(cmd, p); err != nil {
+		return nil, err
 	}
 	revision, err := build.ReadRevision(cmd.Context(), p.Dir)
 	if err != nil && !errors.Is(err, build.ErrNoRevision) {

@@ -38,7 +38,7 @@ is removed. If the project's Makefile calls controller-gen, its options are used
 			}
 		})
 	}
-	cmd.AddCommand(newGenerateBundleCommand(), newGenerateKustomizeCommand())
+	cmd.AddCommand(newGenerateBundleCommand(), newGenerateKustomizeCommand(), newGenerateChartCommand(), newGenerateInstallerCommand())
 	return cmd
 }
 
@@ -53,6 +53,15 @@ func generateFiles(cmd *cobra.Command, p *project.Project) (generate.Result, err
 		reporter(cmd).Warnf("%s", warning)
 	}
 	return result, err
+}
+
+// generateIfNative leaves the projects of other tools as they are: their own generator may be of another version.
+func generateIfNative(cmd *cobra.Command, p *project.Project) error {
+	if !p.Native() {
+		return nil
+	}
+	_, err := generateFiles(cmd, p)
+	return err
 }
 
 func printFiles(w io.Writer, verb string, files []string) {

@@ -63,9 +63,9 @@ func NewRoot() *cobra.Command {
 	})
 	addSection(root, "The main job", newUpCommand(), newDownCommand())
 
-	addSection(root, "Writing", newInitCommand(), newCreateCommand(), newEditCommand(), newGenerateCommand(), newCheckCommand())
+	addSection(root, "Writing", newInitCommand(), newCreateCommand(), newEditCommand(), newGenerateCommand(), newRunCommand(), newTestCommand(), newCheckCommand())
 
-	addSection(root, "Shipping", newBuildCommand(), newPushCommand(), newLoginCommand(), newLogoutCommand(), newReleaseCommand(), newMirrorCommand())
+	addSection(root, "Shipping", newBuildCommand(), newPushCommand(), newLoginCommand(), newLogoutCommand(), newDeployCommand(), newUndeployCommand(), newReleaseCommand(), newMirrorCommand())
 
 	addSection(root, "Bundles and catalogs", newBundleCommand(), newScorecardCommand(), newPkgmanToBundleCommand(), newCatalogCommand())
 
