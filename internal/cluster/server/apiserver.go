@@ -56,6 +56,11 @@ func apiServerOptions(args []string) (*options.ServerRunOptions, error) {
 	if err := flags.Parse(args); err != nil {
 		return nil, err
 	}
+	// envtest reads the help to learn which flags there are.
+	if flags.Changed("help") {
+		flags.PrintDefaults()
+		return nil, pflag.ErrHelp
+	}
 	return o, o.GenericServerRunOptions.ComponentGlobalsRegistry.Set()
 }
 

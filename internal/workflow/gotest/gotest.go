@@ -53,7 +53,7 @@ func Run(ctx context.Context, p *project.Project, o Options) (err error) {
 
 	kubeconfig := filepath.Join(dir, "kubeconfig")
 	if o.Context == "" {
-		err = offerCluster(serving, throwaway, kubeconfig)
+		err = offerCluster(serving, throwaway, kubeconfig, mayUseExistingCluster(p))
 	} else {
 		o.Progress.Infof("Using context %s", o.Context)
 		err = copyContext(o.Context, kubeconfig)
