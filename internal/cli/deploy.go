@@ -26,10 +26,15 @@ earlier deployments left. Webhooks get certificates without cert-manager. No kus
 	crdsOnly := cmd.Flags().Bool("crds-only", false, "apply only the CRDs")
 	cmd.MarkFlagsMutuallyExclusive("image", "crds-only")
 	registry := addRegistryFlags(cmd.Flags())
-	return changesDeployment(cmd, func(ctx context.Context, p *project.Project, options deploy.Options) ([]kube.Change, error) {
-		if err := generateIfNative(cmd, p); err != nil {
-			return nil, err
+	// This comes before --timeout starts to count.
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
+		p, err := project.Load(".")
+		if err != nil {
+			return err
 		}
+		return generateIfNative(cmd, p)
+	}
+	return changesDeployment(cmd, func(ctx context.Context, p *project.Project, options deploy.Options) ([]kube.Change, error) {
 		if *crdsOnly {
 			return deploy.InstallCRDs(ctx, p, options)
 		}

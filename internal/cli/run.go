@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"os"
 
 	"github.com/spf13/cobra"
 
@@ -29,7 +30,7 @@ Each save rebuilds and restarts it. A denied request is shown with the marker th
 	var options live.Options
 	cluster, change := addClusterFlags(cmd), addChangeFlags(cmd)
 	cmd.Flags().StringVar(&options.WebhookHost, "webhook-host", "", "`name` or address under which the API server reaches this machine (default: found out)")
-	cmd.Flags().BoolVar(&options.NoWebhooks, "no-webhooks", false, "register no webhooks, and set ENABLE_WEBHOOKS=false")
+	cmd.Flags().BoolVar(&options.NoWebhooks, "no-webhooks", os.Getenv("ENABLE_WEBHOOKS") == "false", "register no webhooks, and set ENABLE_WEBHOOKS=false; on if you have set that")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		p, err := project.Load(".")
 		if err != nil {

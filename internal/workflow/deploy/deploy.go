@@ -114,7 +114,7 @@ func await(ctx context.Context, c *kube.Cluster, m *Manifests, report *progress.
 }
 
 // RefuseRival fails if the operator runs on the cluster already, as two copies would fight over its resources.
-// With replaces, the Deployment that the manifests name is no rival unless OLM owns it.
+// With replaces, the Deployment that the manifests name is no rival unless OLM or Helm owns it.
 func RefuseRival(ctx context.Context, c *kube.Cluster, m *Manifests, replaces bool) error {
 	var deployments appsv1.DeploymentList
 	if err := c.List(ctx, &deployments, client.MatchingFields{"metadata.name": m.Operator.GetName()}); err != nil && !apierrors.IsForbidden(err) {
@@ -129,6 +129,9 @@ func RefuseRival(ctx context.Context, c *kube.Cluster, m *Manifests, replaces bo
 		}
 		if rival.Labels["olm.owner"] != "" {
 			return fmt.Errorf("the operator runs already as Deployment %s, installed from a bundle; remove it first with 'operon down' or 'operon uninstall'", key)
+		}
+		if release := rival.Annotations["meta.helm.sh/release-name"]; release != "" {
+			return fmt.Errorf("the operator runs already as Deployment %s, installed by Helm; remove it first with 'helm uninstall %s -n %s'", key, release, rival.Namespace)
 		}
 		// One that is scaled to zero would come back without its webhooks.
 		if idle := *rival.Spec.Replicas == 0 && len(m.Callers()) == 0; !own || !replaces && !idle {

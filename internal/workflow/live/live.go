@@ -54,7 +54,7 @@ type session struct {
 
 	// applied is what was last put on the cluster, as YAML.
 	applied []byte
-	// leave is set once there is something to take back from the cluster.
+	// leave takes the webhooks off the cluster. It is set once anything has been applied.
 	leave func(context.Context) error
 
 	operator *process.Process
@@ -162,11 +162,13 @@ func (s *session) close(ctx context.Context) error {
 	if s.leave == nil {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
-	defer cancel()
-	if err := s.leave(ctx); err != nil {
-		s.Progress.Warnf("the webhooks still lead to this machine (%v); 'operon undeploy' removes them", err)
-		return err
+	if s.webhooks != nil {
+		ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
+		defer cancel()
+		if err := s.leave(ctx); err != nil {
+			s.Progress.Warnf("the webhooks still lead to this machine (%v); 'operon undeploy' removes them", err)
+			return err
+		}
 	}
 	s.Progress.Infof("The CRDs, their resources and the operator's permissions stay; 'operon undeploy' removes the permissions.")
 	return nil
