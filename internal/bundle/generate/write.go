@@ -170,7 +170,7 @@ func (e *Existing) writeDockerfile(b *bundle.Bundle, options WriteOptions, writt
 	for line := range strings.Lines(string(current)) {
 		number++
 		line = strings.TrimSpace(line)
-		instruction, _, _ := strings.Cut(line, "=")
+		instruction, _, _ := strings.Cut(strings.Replace(line, "COPY ./", "COPY ", 1), "=")
 		if line != "" && line[0] != '#' && !strings.Contains(line, "operators.operatorframework.io.") && !bytes.Contains(next, []byte(instruction)) {
 			written.Notices = append(written.Notices, Notice{
 				Source:  manifest.Source{File: file, Line: number},
