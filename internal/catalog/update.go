@@ -249,7 +249,10 @@ func readLayout(file string, parts []Part) (layout, error) {
 	if l.format = JSON; notJSON != nil {
 		l.format = YAML
 	}
-	lines := bytes.SplitAfter(text, []byte("\n"))
+	if l.format == JSON && bytes.Contains(text, []byte("\r")) {
+		return l, nil
+	}
+	lines := bytes.SplitAfter(bytes.ReplaceAll(text, []byte("\r"), []byte("\n")), []byte("\n"))
 	end := len(lines)
 	blobs := make([][]byte, len(parts))
 	for i, part := range slices.Backward(parts) {

@@ -86,6 +86,10 @@ func fileText(file string, data []byte) ([]byte, error) {
 	if err != nil {
 		return nil, Source{File: file}.Errorf("%w; save the file as UTF-8", err)
 	}
+	// YAML takes a lone CR for a line end too, and lines are counted and split at LF.
+	if bytes.IndexByte(text, '\r') >= 0 {
+		text = bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
+	}
 	return text, nil
 }
 
@@ -121,12 +125,31 @@ func Unmarshal(file string, data []byte, into any) error {
 	case err != nil || len(documents) == 0:
 		return err
 	case len(documents) > 1:
-		return documents[1].Source.Errorf("a second document starts here, but this file takes one; merge them or remove one")
+		return documents[1].Source.Errorf("%w", errSecondDocument)
 	}
 	if err := json.Unmarshal(documents[0].JSON, into); err != nil {
 		return documents[0].Source.Errorf("%w", err)
 	}
 	return nil
+}
+
+var errSecondDocument = errors.New("a second document starts here, but this file takes one; merge them or remove one")
+
+// OneDocument returns the text of a file's only non-empty document, on the lines that it has in the file.
+// It is for a caller that needs a YAML parser of its own, to keep comments or the order of keys.
+func OneDocument(file string, data []byte) ([]byte, error) {
+	text, err := fileText(file, data)
+	if err != nil {
+		return nil, err
+	}
+	chunks, err := yamlChunks(file, text)
+	switch {
+	case err != nil || len(chunks) == 0:
+		return nil, err
+	case len(chunks) > 1:
+		return nil, chunks[1].source.Errorf("%w", errSecondDocument)
+	}
+	return append(bytes.Repeat([]byte("\n"), chunks[0].source.Line-1), chunks[0].text...), nil
 }
 
 func jsonDocuments(file string, text []byte) (documents []Document, ok bool) {

@@ -43,6 +43,7 @@ func TestFilesReadTheSameHoweverSaved(t *testing.T) {
 	for name, text := range map[string]string{
 		"clean":           clean,
 		"CRLF":            strings.ReplaceAll(clean, "\n", "\r\n"),
+		"CR":              strings.ReplaceAll(clean, "\n", "\r"),
 		"BOM":             "\ufeff" + clean,
 		"UTF-16":          utf16,
 		"comments":        "# one\n" + strings.Replace(clean, "---", "--- # two", 1) + "# three",
@@ -57,6 +58,16 @@ func TestFilesReadTheSameHoweverSaved(t *testing.T) {
 	}
 }
 
+func TestOneDocumentKeepsItsLines(t *testing.T) {
+	text, err := manifest.OneDocument("f.yaml", []byte("\ufeff# one\r\n---\r\n---\r\nb: 1 # two\r\na: 2\r\n---\r\n"))
+	if want := "\n\n\nb: 1 # two\na: 2\n"; err != nil || string(text) != want {
+		t.Errorf("got %q and error %v, want %q", text, err, want)
+	}
+	if _, err := manifest.OneDocument("f.yaml", []byte(clean)); err == nil || !strings.Contains(err.Error(), "f.yaml:8: a second document") {
+		t.Errorf("got error %v for two documents", err)
+	}
+}
+
 func TestMistakesNameTheirLine(t *testing.T) {
 	for name, test := range map[string]struct {
 		text string
@@ -68,6 +79,7 @@ func TestMistakesNameTheirLine(t *testing.T) {
 		"tab":                    {"kind: A\nspec:\n\ta: 1\n", 3},
 		"in a later document":    {"kind: A\n---\nkind: B\nspec:\n  a: 1\n    b: 2\n---\n[", 6},
 		"after a JSON object":    {"{\"kind\": \"A\"}\n{\"kind\": \n", 2},
+		"hidden document":        {"kind: A\u2028---\u2028kind: B\n", 1},
 		"no kind":                {"kind: A\n---\na: 1\n", 2},
 		"not a JSON number":      {"kind: A\n---\nkind: B\na: .inf\n", 2},
 	} {

@@ -8,6 +8,7 @@ import (
 	"math"
 	"regexp"
 	"runtime"
+	"slices"
 	"strconv"
 
 	"go.yaml.in/yaml/v2"
@@ -15,9 +16,18 @@ import (
 	kubejson "k8s.io/apimachinery/pkg/util/json"
 )
 
-// yamlValues parses a stream with the library, and so the YAML 1.1 rules, that Kubernetes uses.
-// Documents are parsed apart: that gives each its line, and puts every core to work on a long stream.
 func yamlValues(file string, text []byte) ([]value, error) {
+	chunks, err := yamlChunks(file, text)
+	values := make([]value, len(chunks))
+	for i, chunk := range chunks {
+		values[i] = chunk.value
+	}
+	return values, err
+}
+
+// yamlChunks parses a stream with the library, and so the YAML 1.1 rules, that Kubernetes uses, and omits empty documents.
+// Documents are parsed apart: that gives each its line, and puts every core to work on a long stream.
+func yamlChunks(file string, text []byte) ([]chunk, error) {
 	chunks := splitDocuments(file, text)
 	var group errgroup.Group
 	group.SetLimit(runtime.GOMAXPROCS(0))
@@ -26,16 +36,12 @@ func yamlValues(file string, text []byte) ([]value, error) {
 	}
 	_ = chunks[0].parse()
 	_ = group.Wait()
-	var values []value
 	for _, chunk := range chunks {
 		if chunk.err != nil { // the first in the file, not the first in time
 			return nil, chunk.err
 		}
-		if chunk.content != nil {
-			values = append(values, chunk.value)
-		}
 	}
-	return values, nil
+	return slices.DeleteFunc(chunks, func(c chunk) bool { return c.content == nil }), nil
 }
 
 // chunk is the text of one document and what it parses to.
@@ -78,7 +84,9 @@ func (c *chunk) parse() error {
 	err := decoder.Decode(&parsed)
 	if err == nil {
 		// The parser stops at a line indented less than the first, and tells only when asked for more.
-		err = decoder.Decode(new(any))
+		if err = decoder.Decode(new(any)); err == nil {
+			err = errors.New("another document follows a Unicode line separator; save the file with ordinary line ends")
+		}
 	}
 	if err != nil && !errors.Is(err, io.EOF) {
 		c.err = syntaxError(c.source, err)
