@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	quickgzip "github.com/klauspost/compress/gzip"
+
 	"operon.dev/operon/internal/bundle"
 	"operon.dev/operon/internal/manifest"
 )
@@ -76,7 +78,8 @@ const olmSizeLimit = 1 << 20
 func (c *checker) size() {
 	const warnAt = olmSizeLimit * 85 / 100
 	files := slices.Collect(maps.Values(c.Origin.Files))
-	if packedSize(files, func(data []byte) int { return len(data) }) <= warnAt {
+	// Compressing as OLM does is slow, and most bundles are small enough with none or with the quickest.
+	if packedSize(files, func(data []byte) int { return len(data) }) <= warnAt || packedSize(files, quickSize) <= warnAt {
 		return
 	}
 	const remedy = "; shorten the CRDs' descriptions or the icon (Operon's manager has no such limit)"
@@ -93,6 +96,14 @@ func packedSize(files [][]byte, sizeOf func([]byte) int) (total int) {
 		total += base64.StdEncoding.EncodedLen(sizeOf(data))
 	}
 	return total
+}
+
+func quickSize(data []byte) int {
+	var size byteCounter
+	writer, _ := quickgzip.NewWriterLevel(&size, quickgzip.BestSpeed)
+	_, _ = writer.Write(data)
+	_ = writer.Close()
+	return int(size)
 }
 
 func gzippedSize(data []byte) int {
