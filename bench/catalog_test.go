@@ -73,9 +73,11 @@ func BenchmarkCatalogListBundles(b *testing.B) {
 		besideOpm(b, func(b *testing.B, opm opmCommand) {
 			server := startCatalogServer(b, opm, dir)
 			defer server.stop()
+			before := cpuTime(server.pid)
 			for b.Loop() {
 				drain(b, server.client.ListBundles, &api.ListBundlesRequest{})
 			}
+			b.ReportMetric((cpuTime(server.pid)-before).Seconds()/float64(b.N), "cpu-s/op")
 		})
 	})
 }
@@ -170,6 +172,18 @@ func statusMegabytes(pid int, field string) float64 {
 	return 0
 }
 
+// cpuTime is what the threads of a running process have used, or 0 where there is no /proc.
+func cpuTime(pid int) (total time.Duration) {
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", pid))
+	for _, thread := range threads {
+		var used time.Duration
+		text, _ := os.ReadFile(thread)
+		_, _ = fmt.Sscan(string(text), &used)
+		total += used
+	}
+	return total
+}
+
 func timeFirstAnswer(b *testing.B, dir string, cached bool) {
 	besideOpm(b, func(b *testing.B, opm opmCommand) {
 		var flags []string
@@ -179,16 +193,20 @@ func timeFirstAnswer(b *testing.B, dir string, cached bool) {
 				b.Fatalf("%v: %s", err, out)
 			}
 		}
-		var resident float64
+		var resident, private float64
+		var cpu time.Duration
 		for b.Loop() {
 			server := startCatalogServer(b, opm, dir, flags...)
 			b.StopTimer()
+			cpu += cpuTime(server.pid)
 			drain(b, server.client.ListBundles, &api.ListBundlesRequest{})
-			resident = max(resident, statusMegabytes(server.pid, "VmRSS"))
+			resident, private = max(resident, statusMegabytes(server.pid, "VmRSS")), max(private, statusMegabytes(server.pid, "RssAnon"))
 			server.stop()
 			b.StartTimer()
 		}
 		b.ReportMetric(resident, "resident-MB")
+		b.ReportMetric(private, "anonymous-MB")
+		b.ReportMetric(cpu.Seconds()/float64(b.N), "cpu-s/op")
 	})
 }
 
