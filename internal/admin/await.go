@@ -6,12 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"operon.dev/operon/internal/install"
@@ -26,6 +27,8 @@ import (
 const (
 	operonGrace = time.Second
 	olmGrace    = 45 * time.Second
+	// knownGrace is for a failure that was there before the change, and which the change may cure.
+	knownGrace = 10 * time.Second
 )
 
 // ErrStuck marks an install that the manager has refused or cannot go on with.
@@ -35,52 +38,95 @@ var ErrStuck = errors.New("stuck")
 type Goal struct {
 	Namespace, Package, CSV string
 	Flavor                  Flavor
-	// Approve approves the plan that holds CSV.
-	Approve bool
-	// AllowFieldLoss lets that plan drop fields which stored resources have set.
+	// Approved are the CSVs, on the way and the goal's own, that the user has agreed to. A plan that holds only such is approved.
+	Approved []string
+	// AllowFieldLoss lets those plans drop fields which stored resources have set.
 	AllowFieldLoss bool
+
+	// known is how the operator was doing before the change.
+	known Health
 }
 
 // Await waits until the goal's CSV has succeeded and runs alone. It fails as soon as there is a cause to name.
 func Await(ctx context.Context, cluster *kube.Cluster, goal Goal, step *progress.Step) (operator Operator, err error) {
-	grace := operonGrace
-	if goal.Flavor == OLM {
-		grace = olmGrace
-	}
 	var last Health
 	var since time.Time
 	kinds := append(kube.RolloutKinds(), &v1alpha1.SubscriptionList{}, &v1alpha1.ClusterServiceVersionList{})
 	err = cluster.Until(ctx, goal.Namespace, kinds, func(ctx context.Context) (string, error) {
-		if operator, err = FindOperator(ctx, cluster, goal.Namespace, goal.Package); err != nil {
+		operators, err := Operators(ctx, cluster, goal.Namespace)
+		if err != nil {
+			return "", err
+		}
+		if operator, err = pick(operators, goal.Namespace, goal.Package); err != nil {
 			return "", err
 		}
 		if err := goal.unblock(ctx, cluster, operator.Plan); err != nil {
 			return "", err
 		}
-		health := operator.Health()
+		waitingFor, health, err := goal.look(ctx, cluster, operator)
+		// A dependency has no Subscription of its own at first, and only its CSV tells why it fails.
+		for _, other := range operators {
+			if csv := other.CSV(); waitingFor != "" && err == nil && other.Package != goal.Package && csv != nil && slices.Contains(goal.Approved, csv.Name) {
+				var workload kube.Rollout
+				workload, err = Workload(ctx, cluster, csv)
+				err = cmp.Or(err, workload.Problem)
+			}
+		}
 		if health != last {
 			last, since = health, time.Now()
 		}
-		waitingFor := goal.CSV + " (" + cmp.Or(health.Why, "no plan yet") + ")"
-		if csv := operator.CSV(); csv != nil && csv.Name == goal.CSV {
-			workload, err := Workload(ctx, cluster, csv)
-			if err := cmp.Or(err, workload.Problem); err != nil {
-				return "", err
-			}
-			if csv.Status.Phase == v1alpha1.CSVPhaseSucceeded && len(operator.CSVs) == 1 && operator.recorded() {
-				waitingFor = ""
-			}
-			if waitingFor == "" || csv.Status.Phase == v1alpha1.CSVPhaseInstalling {
-				waitingFor = cmp.Or(workload.WaitingFor, waitingFor)
-			}
+		if err == nil && waitingFor != "" && (health.State == Stuck || health.State == Paused) && time.Since(since) > goal.grace(health) {
+			err = fmt.Errorf("%s is %w: %s", goal.CSV, ErrStuck, health.explain())
 		}
-		if waitingFor != "" && (health.State == Stuck || health.State == Paused) && time.Since(since) > grace {
-			return "", fmt.Errorf("%s is %w: %s", goal.CSV, ErrStuck, health.Why)
+		if step != nil && waitingFor != "" {
+			step.Statusf("waiting for %s", waitingFor)
 		}
-		step.Statusf("waiting for %s", waitingFor)
-		return waitingFor, nil
+		return waitingFor, err
 	})
 	return operator, err
+}
+
+func (g Goal) grace(health Health) time.Duration {
+	switch {
+	case g.Flavor == OLM:
+		return olmGrace
+	case health.Why == g.known.Why:
+		return knownGrace
+	}
+	return operonGrace
+}
+
+// look returns what the operator still lacks of the goal.
+func (g Goal) look(ctx context.Context, cluster *kube.Cluster, operator Operator) (waitingFor string, health Health, err error) {
+	health = operator.Health()
+	waitingFor = g.CSV + " (" + cmp.Or(health.Why, "no plan yet") + ")"
+	csv := operator.CSV()
+	if csv == nil {
+		return waitingFor, health, nil
+	}
+	if csv.Name != g.CSV {
+		if health.State == Stuck && operator.planHealth().State == "" {
+			health.State = Installing // The version that has failed is the one being replaced.
+		}
+		return waitingFor, health, nil
+	}
+	workload, err := Workload(ctx, cluster, csv)
+	if err != nil {
+		return "", health, err
+	}
+	if problem := workload.Problem; problem != nil {
+		if remedy := operator.wayBack(); remedy != "" {
+			problem = fmt.Errorf("%w\nTo go on, %s", problem, remedy)
+		}
+		return "", health, problem
+	}
+	if csv.Status.Phase == v1alpha1.CSVPhaseSucceeded && len(operator.CSVs) == 1 && operator.recorded() {
+		waitingFor = ""
+	}
+	if waitingFor == "" || csv.Status.Phase == v1alpha1.CSVPhaseInstalling {
+		waitingFor = cmp.Or(workload.WaitingFor, waitingFor)
+	}
+	return waitingFor, health, nil
 }
 
 // recorded tells whether the Subscription, which scripts read next, has caught up with the CSV.
@@ -88,18 +134,32 @@ func (o Operator) recorded() bool {
 	return o.Subscription == nil || o.Subscription.Status.InstalledCSV == o.CSV().Name
 }
 
-func (g Goal) unblock(ctx context.Context, cluster *kube.Cluster, plan *v1alpha1.InstallPlan) error {
-	if plan == nil || !slices.Contains(plan.Spec.ClusterServiceVersionNames, g.CSV) {
+// unblock lets a plan go ahead if it leads to the goal and holds nothing that the user has not seen.
+func (g Goal) unblock(ctx context.Context, cluster client.Writer, plan *v1alpha1.InstallPlan) error {
+	if plan == nil || plan.Status.Phase == v1alpha1.InstallPlanPhaseComplete {
 		return nil
 	}
-	if g.AllowFieldLoss && !install.IsSet(plan, install.AllowFieldLossAnnotation) {
-		patch := fmt.Sprintf(`{"metadata":{"annotations":{%q:"true"}}}`, install.AllowFieldLossAnnotation)
-		if err := cluster.Patch(ctx, plan, client.RawPatch(types.MergePatchType, []byte(patch))); err != nil {
-			return err
-		}
+	names := plan.Spec.ClusterServiceVersionNames
+	unseen := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return slices.Contains(g.Approved, name) })
+	if len(unseen) == len(names) && !slices.Contains(names, g.CSV) {
+		return nil
 	}
-	if g.Approve && !plan.Spec.Approved {
-		return cluster.Patch(ctx, plan, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"approved":true}}`)))
+	wanted := plan.DeepCopy()
+	if g.AllowFieldLoss {
+		metav1.SetMetaDataAnnotation(&wanted.ObjectMeta, install.AllowFieldLossAnnotation, "true")
+	}
+	if len(g.Approved) > 0 && !plan.Spec.Approved {
+		if len(unseen) > 0 {
+			return fmt.Errorf("InstallPlan %s/%s would also install %s, so it is left unapproved; review it with '%s'",
+				plan.Namespace, plan.Name, strings.Join(unseen, ", "), commandLine("upgrade", g.Package, "-n", g.Namespace))
+		}
+		wanted.Spec.Approved = true
+	}
+	if equality.Semantic.DeepEqual(plan, wanted) {
+		return nil
+	}
+	if err := client.IgnoreNotFound(cluster.Patch(ctx, wanted, client.MergeFrom(plan))); err != nil {
+		return fmt.Errorf("approve InstallPlan %s/%s: %w", plan.Namespace, plan.Name, err)
 	}
 	return nil
 }

@@ -8,14 +8,15 @@ import (
 	"slices"
 
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"operon.dev/operon/internal/catalog"
 	"operon.dev/operon/internal/install"
 	"operon.dev/operon/internal/kube"
 	"operon.dev/operon/internal/manager/content"
-	"operon.dev/operon/internal/resolve"
 )
 
 // ErrNotInstalled is the error for a package that has neither a Subscription nor a CSV where it was looked for.
@@ -62,13 +63,26 @@ func Operators(ctx context.Context, cluster *kube.Cluster, namespace string) ([]
 	return assemble(subscriptions.Items, plans.Items, csvs.Items), nil
 }
 
+// visibleOperators is Operators, but keeps to the context's namespace for a user who may not look into all.
+func visibleOperators(ctx context.Context, cluster *kube.Cluster, namespace string) ([]Operator, error) {
+	operators, err := Operators(ctx, cluster, namespace)
+	if namespace == "" && apierrors.IsForbidden(err) {
+		return Operators(ctx, cluster, cluster.Namespace)
+	}
+	return operators, err
+}
+
 // FindOperator returns the installed package of that name. With no namespace it must be in exactly one.
 func FindOperator(ctx context.Context, cluster *kube.Cluster, namespace, pkg string) (Operator, error) {
-	operators, err := Operators(ctx, cluster, namespace)
+	operators, err := visibleOperators(ctx, cluster, namespace)
 	if err != nil {
 		return Operator{}, err
 	}
-	operators = slices.DeleteFunc(operators, func(o Operator) bool { return o.Package != pkg })
+	return pick(operators, namespace, pkg)
+}
+
+func pick(operators []Operator, namespace, pkg string) (Operator, error) {
+	operators = slices.DeleteFunc(slices.Clone(operators), func(o Operator) bool { return o.Package != pkg })
 	switch {
 	case len(operators) == 0 && namespace == "":
 		return Operator{}, fmt.Errorf("package %s is %w; 'operon status' lists what is", pkg, ErrNotInstalled)
@@ -133,11 +147,11 @@ func newestFirst(csvs []*v1alpha1.ClusterServiceVersion) {
 }
 
 // packageOf returns the package that a CSV was installed from, or "" if it was applied by hand.
-func packageOf(csv *v1alpha1.ClusterServiceVersion) string {
+func packageOf(csv *v1alpha1.ClusterServiceVersion) string { return factsOf(csv).Package }
+
+// factsOf returns the properties that a CSV was installed with.
+func factsOf(csv *v1alpha1.ClusterServiceVersion) catalog.Facts {
 	properties, _ := content.ParseProperties(csv.Annotations[install.PropertiesAnnotation])
-	operator, err := resolve.NewOperator(csv.Name, properties)
-	if err != nil {
-		return ""
-	}
-	return operator.Package
+	facts, _ := catalog.ParseFacts(properties)
+	return facts
 }

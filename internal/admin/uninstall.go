@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"operon.dev/operon/internal/catalog"
 	"operon.dev/operon/internal/install"
 	"operon.dev/operon/internal/kube"
 	"operon.dev/operon/internal/manager/content"
@@ -37,6 +38,10 @@ type Removal struct {
 	Deleted []kube.Change `json:"deleted"`
 	// Kept says, in words, what stays.
 	Kept []string `json:"kept"`
+	// Warnings name the operators that need this one.
+	Warnings []string `json:"warnings,omitempty"`
+	// Command does the same from a shell.
+	Command string `json:"command,omitempty"`
 
 	operator Operator
 	// resources go first, while the operator can still finalize them, and leftovers last.
@@ -45,7 +50,8 @@ type Removal struct {
 
 // PlanRemoval works out what uninstalling would delete and keep. The operator may be partly or wholly gone already.
 func PlanRemoval(ctx context.Context, cluster *kube.Cluster, operator Operator, options RemovalOptions) (*Removal, error) {
-	r := &Removal{operator: operator}
+	r := &Removal{operator: operator, Command: commandLine(slices.Concat([]string{"uninstall", operator.Package, "-n", operator.Namespace},
+		switched("--delete-crds", options.CRDs), switched("--delete-operator-groups", options.Group))...)}
 	if operator.Subscription != nil {
 		r.workload = append(r.workload, operator.Subscription)
 	}
@@ -150,6 +156,9 @@ func (r *Removal) planSurroundings(ctx context.Context, cluster *kube.Cluster, r
 	}
 	neighbours = slices.DeleteFunc(neighbours, func(o Operator) bool { return o.Package == pkg })
 	for _, neighbour := range neighbours {
+		if neighbour.needs(r.operator) {
+			r.Warnings = append(r.Warnings, neighbour.CSV().Name+" requires "+pkg+", so the lifecycle manager will install it again while that one is subscribed to")
+		}
 		if sub := neighbour.Subscription; sub != nil && sub.Annotations[subscription.GeneratedByAnnotation] != "" {
 			r.Kept = append(r.Kept, "package "+neighbour.Package+", which was installed as a dependency")
 		}
@@ -183,6 +192,16 @@ func (r *Removal) planSurroundings(ctx context.Context, cluster *kube.Cluster, r
 	}
 	r.Kept = append(r.Kept, "namespace "+namespace)
 	return nil
+}
+
+// needs tells whether an operator requires another's package or one of its APIs.
+func (o Operator) needs(other Operator) bool {
+	if o.CSV() == nil || other.CSV() == nil {
+		return false
+	}
+	facts, provided := factsOf(o.CSV()), factsOf(other.CSV()).Provides
+	return slices.ContainsFunc(facts.RequiredPackages, func(r catalog.PackageRange) bool { return r.PackageName == other.Package }) ||
+		slices.ContainsFunc(facts.RequiredAPIs, func(api catalog.GVK) bool { return slices.Contains(provided, api) })
 }
 
 func (o Operator) subscribesTo(source *v1alpha1.CatalogSource) bool {

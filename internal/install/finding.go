@@ -25,8 +25,11 @@ const (
 var severities = []Severity{Blocker, Breaking, Warning, Deferred, Notice}
 
 // AtLeast reports whether s is as bad as other, or worse.
-func (s Severity) AtLeast(other Severity) bool {
-	return slices.Index(severities, s) <= slices.Index(severities, other)
+func (s Severity) AtLeast(other Severity) bool { return s.Compare(other) <= 0 }
+
+// Compare orders severities, worst first.
+func (s Severity) Compare(other Severity) int {
+	return slices.Index(severities, s) - slices.Index(severities, other)
 }
 
 // Check names the kind of a finding, for programs.

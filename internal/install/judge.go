@@ -45,9 +45,7 @@ func Judge(old, next *bundle.Bundle, live Live) []Finding {
 		findings = append(findings, Finding{Blocker, CheckInstallable, csvSubject(csv), err.Error(), ""})
 	}
 	findings = append(findings, judgeCRDs(old, next, csv, live)...)
-	slices.SortStableFunc(findings, func(a, b Finding) int {
-		return slices.Index(severities, a.Severity) - slices.Index(severities, b.Severity)
-	})
+	slices.SortStableFunc(findings, func(a, b Finding) int { return a.Severity.Compare(b.Severity) })
 	return findings
 }
 

@@ -47,6 +47,13 @@ func accessOf(b *bundle.Bundle) access {
 	return all
 }
 
+// Rights returns what a bundle gives in the watched namespaces and in the whole cluster, and the roles that it binds
+// without shipping them.
+func Rights(b *bundle.Bundle) (namespaced, cluster []rbacv1.PolicyRule, outsideRoles []string) {
+	all := accessOf(b)
+	return all.namespaced, all.cluster, sortedSet(all.outsideRoles)
+}
+
 func judgePermissions(old, next *bundle.Bundle) []Finding {
 	before, after := accessOf(old), accessOf(next)
 	var findings []Finding

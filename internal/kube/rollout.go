@@ -73,13 +73,13 @@ func (c *Cluster) Rollout(ctx context.Context, key client.ObjectKey) (Rollout, e
 	rollout.Pods = slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil })
 	for i := 0; i < len(rollout.Pods) && rollout.Problem == nil; i++ {
 		pod := &rollout.Pods[i]
-		if rollout.Problem = c.PodProblem(ctx, pod); !podReady(pod) {
+		if rollout.Problem = c.PodProblem(ctx, pod); !PodReady(pod) {
 			rollout.WaitingFor = "pod " + pod.Namespace + "/" + pod.Name + " to become ready" + schedulingNote(pod)
 		}
 	}
 	wanted := *deployment.Spec.Replicas
 	if deployment.Status.Replicas == deployment.Status.UpdatedReplicas &&
-		(wanted == 0 || slices.ContainsFunc(rollout.Pods, func(pod corev1.Pod) bool { return podReady(&pod) })) {
+		(wanted == 0 || slices.ContainsFunc(rollout.Pods, func(pod corev1.Pod) bool { return PodReady(&pod) })) {
 		rollout.WaitingFor = ""
 	}
 	return rollout, nil
@@ -147,7 +147,8 @@ func (c *Cluster) Log(ctx context.Context, pod *corev1.Pod, options corev1.PodLo
 	return string(log)
 }
 
-func podReady(pod *corev1.Pod) bool {
+// PodReady tells whether a pod takes requests.
+func PodReady(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
 	})

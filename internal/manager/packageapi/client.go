@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	"golang.org/x/sync/errgroup"
@@ -29,6 +30,16 @@ func NewClient(config *rest.Config) (*Client, error) {
 	config.APIPath, config.GroupVersion, config.NegotiatedSerializer = "/apis", &GroupVersion, scheme.Codecs.WithoutConversion()
 	client, err := rest.RESTClientFor(config)
 	return &Client{client}, err
+}
+
+// IsOperon tells whether Operon's manager serves the API, and not OLM.
+func (c *Client) IsOperon(ctx context.Context) (bool, error) {
+	var served metav1.APIResourceList
+	data, err := body(c.rest.Get().Do(ctx))
+	if err == nil {
+		err = json.Unmarshal(data, &served)
+	}
+	return slices.ContainsFunc(served.APIResources, func(r metav1.APIResource) bool { return slices.Contains(r.Categories, Category) }), err
 }
 
 // PackageManifests lists the packages that a namespace sees, or those of all namespaces. A name that is not empty

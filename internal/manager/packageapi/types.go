@@ -21,6 +21,9 @@ import (
 // GroupVersion is that of the API.
 var GroupVersion = schema.GroupVersion{Group: manifests.PackagesGroup, Version: "v1"}
 
+// Category is on PackageManifests in discovery, which every user may read. It tells this server from OLM's.
+const Category = "operon"
+
 // The API's resources and query parameters.
 const (
 	PackageManifests = "packagemanifests"
