@@ -176,7 +176,7 @@ func AwaitCatalog(ctx context.Context, cluster *kube.Cluster, key client.ObjectK
 		ready := meta.FindStatusCondition(source.Status.Conditions, catalogsource.ReadyCondition)
 		switch state := source.Status.GRPCConnectionState; {
 		case ready == nil: // OLM writes no such condition.
-			if state != nil && state.LastObservedState == catalogsource.Ready {
+			if state != nil && state.LastObservedState == catalogsource.Ready && state.Address == cmp.Or(source.Spec.Address, state.Address) {
 				return "", nil
 			}
 		case ready.ObservedGeneration != source.Generation:

@@ -287,10 +287,10 @@ func channelFor(p Package, versions string, existing *v1alpha1.Subscription) str
 	}
 	wanted, _ := resolve.ParseRange(versions)
 	var fitting []string
-	for _, channel := range p.Manifest.Status.Channels {
-		for _, entry := range channel.Entries {
-			if v, err := semver.Parse(entry.Version); err == nil && wanted.Contains(v) {
-				fitting = append(fitting, channel.Name)
+	for _, channel := range p.Channels {
+		for _, version := range p.Versions[channel] {
+			if v, err := semver.Parse(version); err == nil && wanted.Contains(v) {
+				fitting = append(fitting, channel)
 			}
 		}
 	}

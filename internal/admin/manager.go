@@ -75,6 +75,17 @@ func FindManager(ctx context.Context, cluster *kube.Cluster) (Manager, error) {
 	return Manager{Flavor: NoManager}, nil
 }
 
+// Outage says why what Subscriptions and CSVs report may be out of date, or is "". It is also "" for a user who cannot tell.
+func Outage(ctx context.Context, cluster *kube.Cluster) string {
+	switch manager, err := FindManager(ctx, cluster); {
+	case err != nil || manager.ReadyReplicas > 0:
+		return ""
+	case manager.Flavor == NoManager:
+		return "no lifecycle manager runs, so nothing is installed, upgraded or repaired; 'operon olm install' starts one"
+	}
+	return "the lifecycle manager is not ready, so nothing is installed, upgraded or repaired; 'operon olm status' says why"
+}
+
 func flagValue(args []string, flag string) string {
 	for i, arg := range args {
 		if value, ok := strings.CutPrefix(arg, flag+"="); ok {

@@ -49,7 +49,7 @@ type Plan struct {
 	Command string `json:"command"`
 
 	operator Operator
-	// groundwork is applied first, and the catalogs among it are awaited.
+	// groundwork is applied before the Subscription.
 	groundwork   []manifest.Object
 	subscription *v1alpha1.Subscription
 	// setUp, if not nil, takes the place of applying the groundwork.
@@ -90,12 +90,19 @@ func (p *Plan) Err() error {
 }
 
 // record notes the Subscription that the plan ends with, and all that is to be written.
-func (p *Plan) record(cluster *kube.Cluster, sub *v1alpha1.Subscription) {
+func (p *Plan) record(ctx context.Context, cluster *kube.Cluster, sub *v1alpha1.Subscription) {
 	p.subscription = sub
 	p.Catalog, p.Channel, p.Approval, p.Held = catalogOf(sub).String(), sub.Spec.Channel, sub.GetInstallPlanApproval(), sub.Annotations[install.VersionAnnotation]
 	p.Objects, p.Changes = slices.Clone(p.groundwork), []kube.Change{}
 	for _, object := range p.groundwork {
-		p.Changes = append(p.Changes, cluster.Change(kube.Created, object.Unstructured))
+		// A user who may not try the change still gets to see it.
+		change := cluster.Change(kube.Created, object.Unstructured)
+		if tried, err := cluster.ApplyAll(ctx, []manifest.Object{object}, true); err == nil {
+			change = tried[0]
+		}
+		if change.Action != kube.Unchanged {
+			p.Changes = append(p.Changes, change)
+		}
 	}
 	shown := &v1alpha1.Subscription{ObjectMeta: metav1.ObjectMeta{Namespace: sub.Namespace, Name: sub.Name, Labels: sub.Labels, Annotations: sub.Annotations}, Spec: sub.Spec}
 	p.Objects = append(p.Objects, install.Built(v1alpha1.SchemeGroupVersion.WithKind(v1alpha1.SubscriptionKind), shown))

@@ -115,7 +115,7 @@ func (c *Client) follow(ctx context.Context, p *Plan, s *scene, sub *v1alpha1.Su
 		}
 	}
 	p.Watches = s.target.TargetNamespaces
-	p.record(c.Cluster, sub)
+	p.record(ctx, c.Cluster, sub)
 	if p.Steps, err = c.describe(ctx, p, s, hops); err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"operon.dev/operon/internal/cluster"
+	"operon.dev/operon/internal/home"
 	"operon.dev/operon/internal/image"
 	"operon.dev/operon/internal/image/gobuild"
 	"operon.dev/operon/internal/kube"
@@ -34,16 +36,13 @@ func (s ManagerSetup) Prepare(ctx context.Context, target *kube.Cluster, dryRun 
 		_, err := image.ParseReference(options.Image)
 		return options, err
 	}
-	info, _ := cluster.Status(s.Images.Home)
-	embedded := target != nil && info != nil && info.Server == target.Config.Host
-	if embedded && s.Registry == "" {
-		s.Registry = info.Registry
-	} else if s.Registry == "" {
+	own := embeddedRegistry(s.Images.Home, target)
+	if s.Registry = cmp.Or(s.Registry, own); s.Registry == "" {
 		return options, errors.New("the manager needs an image: name a registry to push it to with --registry, or a published one with --image")
 	}
 	platforms, err := image.ParsePlatforms(s.Platforms)
 	if err == nil && len(platforms) == 0 {
-		platforms, err = Platforms(ctx, target, embedded)
+		platforms, err = Platforms(ctx, target, own != "")
 	}
 	if err != nil {
 		return options, err
@@ -55,6 +54,14 @@ func (s ManagerSetup) Prepare(ctx context.Context, target *kube.Cluster, dryRun 
 	options.InsecureRegistries = append(options.InsecureRegistries, InsecureHosts(s.Images, s.Registry)...)
 	options.Image, err = PushByContent(ctx, image.NewClient(s.Images), strings.TrimSuffix(s.Registry, "/")+"/operon-runtime", runtime, dryRun)
 	return options, err
+}
+
+// embeddedRegistry returns the embedded cluster's registry if that is the target, and otherwise "".
+func embeddedRegistry(h home.Home, target *kube.Cluster) string {
+	if info, _ := cluster.Status(h); target != nil && info != nil && info.Server == target.Config.Host {
+		return info.Registry
+	}
+	return ""
 }
 
 // InsecureHosts returns the host of a registry or image if the user has allowed it plain HTTP or any certificate.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 
 	"operon.dev/operon/internal/catalog"
@@ -24,8 +25,10 @@ type Package struct {
 	Summary        string   `json:"summary,omitempty"`
 	DefaultChannel string   `json:"defaultChannel"`
 	Channels       []string `json:"channels"`
-	Categories     []string `json:"categories,omitempty"`
-	Capability     string   `json:"capability,omitempty"`
+	// Versions holds those of each channel, highest first.
+	Versions   map[string][]string `json:"versions"`
+	Categories []string            `json:"categories,omitempty"`
+	Capability string              `json:"capability,omitempty"`
 	// Deprecated is the catalog's message, if the whole package is.
 	Deprecated string `json:"deprecated,omitempty"`
 
@@ -45,7 +48,11 @@ func (p Package) Source() types.NamespacedName {
 func PackageOf(m *packageapi.PackageManifest) Package {
 	status := &m.Status
 	p := Package{Name: m.Name, Provider: status.Provider.Name, DefaultChannel: status.DefaultChannel, Manifest: m, Head: &packageapi.Description{}}
+	p.Versions = map[string][]string{}
 	for i, channel := range status.Channels {
+		for _, entry := range channel.Entries {
+			p.Versions[channel.Name] = append(p.Versions[channel.Name], entry.Version)
+		}
 		if p.Channels = append(p.Channels, channel.Name); i == 0 || channel.Name == status.DefaultChannel {
 			p.Head = &status.Channels[i].CurrentCSVDesc
 		}
@@ -89,6 +96,16 @@ func (c *Client) PackagesNamed(ctx context.Context, namespace, name string) ([]P
 	}
 	slices.SortFunc(packages, func(a, b Package) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Catalog, b.Catalog)) })
 	return packages, nil
+}
+
+// Search returns the packages of some catalogs, or of all, that match a query. With no namespace it looks in every one,
+// or from the context's if the user may not.
+func (c *Client) Search(ctx context.Context, namespace string, source types.NamespacedName, query string) ([]Package, error) {
+	packages, err := c.Packages(ctx, namespace)
+	if namespace == "" && apierrors.IsForbidden(err) {
+		packages, err = c.Packages(ctx, c.Cluster.Namespace)
+	}
+	return Match(slices.DeleteFunc(packages, func(p Package) bool { return !names(source, p.Source()) }), query), err
 }
 
 // Icon returns a package's picture, as a namespace sees it.

@@ -1,7 +1,9 @@
 package admin
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -46,6 +48,22 @@ type Removal struct {
 	operator Operator
 	// resources go first, while the operator can still finalize them, and leftovers last.
 	resources, workload, leftovers []client.Object
+}
+
+// PlanUninstall is PlanRemoval for a package by name. With a namespace it also finds what an earlier or interrupted
+// removal has left there. The error is ErrNotInstalled if there is nothing to delete.
+func PlanUninstall(ctx context.Context, cluster *kube.Cluster, namespace, pkg string, options RemovalOptions) (*Removal, error) {
+	operator, findErr := FindOperator(ctx, cluster, namespace, pkg)
+	if errors.Is(findErr, ErrNotInstalled) {
+		operator = Operator{Package: pkg, Namespace: cmp.Or(namespace, cluster.Namespace)}
+	} else if findErr != nil {
+		return nil, findErr
+	}
+	removal, err := PlanRemoval(ctx, cluster, operator, options)
+	if err == nil && len(removal.Deleted) == 0 {
+		return nil, findErr
+	}
+	return removal, err
 }
 
 // PlanRemoval works out what uninstalling would delete and keep. The operator may be partly or wholly gone already.
@@ -168,16 +186,22 @@ func (r *Removal) planSurroundings(ctx context.Context, cluster *kube.Cluster, r
 	if err != nil {
 		return err
 	}
+	behind, err := editions(ctx, cluster, namespace, pkg)
+	if err != nil {
+		return err
+	}
 	for _, source := range sources {
 		if !madeFor(source, pkg) {
 			continue
 		}
 		if slices.ContainsFunc(neighbours, func(o Operator) bool { return o.subscribesTo(source) }) {
 			r.Kept = append(r.Kept, "CatalogSource "+source.Name+", which another operator subscribes to")
+			behind = slices.DeleteFunc(behind, func(o client.Object) bool { return o.GetName() == source.Labels[editionLabel] })
 		} else {
 			r.leftovers = append(r.leftovers, source)
 		}
 	}
+	r.leftovers = append(r.leftovers, behind...)
 
 	var groups operatorsv1.OperatorGroupList
 	if err := cluster.List(ctx, &groups, client.InNamespace(namespace), client.HasLabels{MadeForLabel}); err != nil {

@@ -4,7 +4,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"operon.dev/operon/internal/catalog"
-	"operon.dev/operon/internal/catalog/servecmd"
 	"operon.dev/operon/internal/catalog/source"
 )
 
@@ -54,17 +53,6 @@ func (f catalogFlags) load(cmd *cobra.Command, ref string) (*catalog.Catalog, er
 		return nil, err
 	}
 	return loader.Catalog(cmd.Context(), ref)
-}
-
-func newCatalogServeCommand(flags catalogFlags) *cobra.Command {
-	return servecmd.New(func(cmd *cobra.Command, args []string) (*catalog.Catalog, error) {
-		loader, err := flags.loader(cmd)
-		if err != nil {
-			return nil, err
-		}
-		loader.Snapshot = true
-		return loader.Catalog(cmd.Context(), args[0])
-	})
 }
 
 // catalogFormatFlag is -o on a command whose result is a catalog.

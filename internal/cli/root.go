@@ -40,7 +40,7 @@ func Main(args []string) int {
 		fmt.Fprintln(os.Stderr, "Interrupted. It is safe to run the command again.")
 		return exitInterrupted
 	}
-	fmt.Fprintln(os.Stderr, "Error:", err)
+	fmt.Fprintln(inert{os.Stderr}, "Error:", err)
 	if coded := exitCoder(nil); errors.As(err, &coded) && coded.ExitCode() > 0 {
 		return coded.ExitCode()
 	}
@@ -69,7 +69,8 @@ func NewRoot() *cobra.Command {
 
 	addSection(root, "Bundles and catalogs", newBundleCommand(), newScorecardCommand(), newPkgmanToBundleCommand(), newCatalogCommand())
 
-	addSection(root, "Running a cluster", newOLMCommand())
+	addSection(root, "Running a cluster", newOLMCommand(), newSearchCommand(), newInstallCommand(), newStatusCommand(), newUpgradeCommand(),
+		newRollbackCommand(), newUninstallCommand(), newCleanupCommand())
 
 	addSection(root, "Embedded cluster", newClusterCommand())
 
