@@ -56,8 +56,16 @@ func (c *Client) sources(ctx context.Context, namespace string) ([]*content.Sour
 	return patiently(ctx, func() ([]*content.Source, error) { return c.api.Sources(ctx, namespace) })
 }
 
+func hasCatalog(sources []*content.Source, key types.NamespacedName) bool {
+	return slices.ContainsFunc(sources, func(source *content.Source) bool { return source.Key() == key })
+}
+
 // fetch returns an offer's bundle. It prefers the content that one of the plans pins, since a tag may have moved.
-func (c *Client) fetch(ctx context.Context, namespace string, offer resolve.Offer, plans []v1alpha1.InstallPlan) (*bundle.Bundle, error) {
+func (c *Client) fetch(ctx context.Context, s *scene, offer resolve.Offer, plans []v1alpha1.InstallPlan) (*bundle.Bundle, error) {
+	if b := s.bundles[offer.Name]; b != nil {
+		return b, nil
+	}
+	namespace, source := s.Namespace, types.NamespacedName{Namespace: offer.Source.Namespace, Name: offer.Source.Name}
 	for _, plan := range plans {
 		pins := slices.ContainsFunc(plan.Status.BundleLookups, func(l v1alpha1.BundleLookup) bool { return l.Identifier == offer.Name })
 		if pins && c.Flavor == Operon {
@@ -67,8 +75,7 @@ func (c *Client) fetch(ctx context.Context, namespace string, offer resolve.Offe
 	switch {
 	case offer.Operator.Record == nil:
 		return nil, fmt.Errorf("no catalog holds bundle %s", offer.Name)
-	case c.Flavor == Operon:
-		source := types.NamespacedName{Namespace: offer.Source.Namespace, Name: offer.Source.Name}
+	case c.Flavor == Operon && !hasCatalog(s.planned, source):
 		return patiently(ctx, func() (*bundle.Bundle, error) { return c.api.Bundle(ctx, namespace, source, offer.Package, offer.Name) })
 	case offer.Record.Image == "":
 		return offer.Record.Unpack()

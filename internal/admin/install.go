@@ -177,10 +177,7 @@ func (c *Client) subscriptionFor(p *Plan, s *scene, r InstallRequest) (*v1alpha1
 
 // csvOf returns an offer's CSV or, if its bundle cannot be read, what the catalog says of it.
 func (c *Client) csvOf(ctx context.Context, s *scene, offer resolve.Offer) (*v1alpha1.ClusterServiceVersion, error) {
-	if b := s.bundles[offer.Name]; b != nil {
-		return b.CSV, nil
-	}
-	b, err := c.fetch(ctx, s.Namespace, offer, nil)
+	b, err := c.fetch(ctx, s, offer, nil)
 	if err == nil {
 		s.bundles = map[string]*bundle.Bundle{offer.Name: b}
 		return b.CSV, nil

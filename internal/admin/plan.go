@@ -57,6 +57,7 @@ type Plan struct {
 	// alsoApproved are other packages' CSVs in the same InstallPlan, as OLM makes them.
 	alsoApproved   []string
 	allowFieldLoss bool
+	isRollback     bool
 	// awaitsIdle makes Wait wait for the operator even if there is no step, as after an install that was cut short.
 	awaitsIdle bool
 }
@@ -181,6 +182,14 @@ func (c *Client) Wait(ctx context.Context, p *Plan, step *progress.Step) (Status
 		operator, err = FindOperator(ctx, c.Cluster, p.Namespace, p.Package)
 	} else {
 		operator, err = Await(ctx, c.Cluster, p.goal(c.Flavor), step)
+	}
+	if errors.Is(err, ErrStuck) && p.isRollback && operator.Plan != nil && operator.Plan.Status.Phase == v1alpha1.InstallPlanPhaseFailed && operator.Status().CSV == p.From {
+		// The manager retries a refused plan, and would roll back unwatched on the day that the cause goes.
+		if undoErr := c.Cluster.Patch(ctx, p.operator.Subscription.DeepCopy(), client.MergeFrom(p.subscription)); undoErr != nil {
+			err = errors.Join(err, undoErr)
+		} else {
+			err = fmt.Errorf("%w\nThe rollback is called off, and %s stays", err, p.From)
+		}
 	}
 	if err != nil {
 		return operator.Status(), err

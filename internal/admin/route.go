@@ -25,6 +25,8 @@ const maxHops = 500
 type scene struct {
 	subscription.State
 	target install.Target
+	// planned are the catalogs that the cluster does not have yet.
+	planned []*content.Source
 	// bundles are at hand already, by their CSVs' names.
 	bundles map[string]*bundle.Bundle
 }
@@ -35,11 +37,9 @@ func (c *Client) observe(ctx context.Context, namespace string, planned ...*cont
 	if err != nil {
 		return nil, err
 	}
-	sources = slices.DeleteFunc(sources, func(s *content.Source) bool {
-		return slices.ContainsFunc(planned, func(p *content.Source) bool { return p.Key() == s.Key() })
-	})
+	sources = slices.DeleteFunc(sources, func(s *content.Source) bool { return hasCatalog(planned, s.Key()) })
 	state, err := subscription.Observe(ctx, c.Cluster, namespace, append(sources, planned...))
-	return &scene{State: state, target: install.Target{Namespace: namespace}}, err
+	return &scene{State: state, target: install.Target{Namespace: namespace}, planned: planned}, err
 }
 
 // source returns a catalog that the namespace sees, or nil.

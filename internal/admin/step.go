@@ -69,9 +69,7 @@ func (c *Client) describe(ctx context.Context, p *Plan, s *scene, hops []resolve
 			plans := slices.DeleteFunc(slices.Clone(s.Plans), func(plan v1alpha1.InstallPlan) bool {
 				return change.Record != nil && plan.Status.Phase != v1alpha1.InstallPlanPhaseRequiresApproval
 			})
-			if steps[i].Bundle = s.bundles[change.Name]; steps[i].Bundle == nil {
-				steps[i].Bundle, unread[i] = c.fetch(fetching, p.Namespace, change.Offer, plans)
-			}
+			steps[i].Bundle, unread[i] = c.fetch(fetching, s, change.Offer, plans)
 			// What OLM's nodes can pull may be out of this machine's reach, and a reader may not see bundles.
 			if c.Flavor == OLM || apierrors.IsForbidden(unread[i]) {
 				return nil
@@ -133,7 +131,7 @@ func (c *Client) installedBundle(ctx context.Context, s *scene, change resolve.C
 	if listed := change.Source.Operator(change.Package, offer.Name); listed != nil {
 		offer.Operator = listed
 	}
-	if b, err := c.fetch(ctx, s.Namespace, offer, s.Plans); err == nil {
+	if b, err := c.fetch(ctx, s, offer, s.Plans); err == nil {
 		return b
 	}
 	i := slices.IndexFunc(s.CSVs, func(csv v1alpha1.ClusterServiceVersion) bool { return csv.Name == offer.Name })

@@ -40,7 +40,7 @@ type Removal struct {
 	Deleted []kube.Change `json:"deleted"`
 	// Kept says, in words, what stays.
 	Kept []string `json:"kept"`
-	// Warnings name the operators that need this one.
+	// Warnings tell of what needs the operator.
 	Warnings []string `json:"warnings,omitempty"`
 	// Command does the same from a shell.
 	Command string `json:"command,omitempty"`
@@ -79,6 +79,13 @@ func PlanRemoval(ctx context.Context, cluster *kube.Cluster, operator Operator, 
 	}
 	if err := r.planCRDs(ctx, cluster, options.CRDs); err != nil {
 		return nil, err
+	}
+	if csv := operator.CSV(); csv != nil && !options.CRDs {
+		for _, webhook := range csv.Spec.WebhookDefinitions {
+			for _, crd := range webhook.ConversionCRDs {
+				r.Warnings = append(r.Warnings, "the operator converts the resources of "+crd+"; until it is installed again they may be unreadable, which also holds up the deletion of their namespaces")
+			}
+		}
 	}
 	if err := r.planSurroundings(ctx, cluster, options.Group); err != nil {
 		return nil, err
@@ -122,14 +129,14 @@ func (r *Removal) planCRDs(ctx context.Context, cluster *kube.Cluster, remove bo
 			})
 		}
 		if err != nil {
-			return fmt.Errorf("list the resources of %s: %w", name, err)
+			return fmt.Errorf("list the resources of %s: %w; if they need the operator's conversion webhook, install it again first", name, err)
 		}
 	}
 	return nil
 }
 
 // ownedCRDs returns the CRDs that the CSVs own, never those that they only require. With no CSV left,
-// and if they are to be deleted, it finds them by the CSVs that they came with.
+// and if they are to be deleted, it goes by their marks. The label alone is no proof: required CRDs have it too.
 func (r *Removal) ownedCRDs(ctx context.Context, cluster *kube.Cluster, remove bool) (names []string, err error) {
 	for _, csv := range r.operator.CSVs {
 		for _, owned := range csv.Spec.CustomResourceDefinitions.Owned {
@@ -141,8 +148,10 @@ func (r *Removal) ownedCRDs(ctx context.Context, cluster *kube.Cluster, remove b
 		crds.SetGroupVersionKind(install.CRDKind)
 		err = cluster.List(ctx, crds, client.HasLabels{install.ComponentLabel(install.OperatorName(r.operator.Package, r.operator.Namespace))})
 		for _, crd := range crds.Items {
-			if slices.ContainsFunc(install.Alongside(&crd), r.cameFromPackage) {
+			if slices.ContainsFunc(install.Alongside(&crd), r.cameFromPackage) || r.appliedOnlyForPackage(&crd) {
 				names = append(names, crd.Name)
+			} else {
+				r.Kept = append(r.Kept, "CustomResourceDefinition "+crd.Name+", since nothing shows any more that the operator owned it; 'kubectl delete crd' removes it")
 			}
 		}
 	}
@@ -152,6 +161,13 @@ func (r *Removal) ownedCRDs(ctx context.Context, cluster *kube.Cluster, remove b
 
 func (r *Removal) cameFromPackage(csv client.ObjectKey) bool {
 	return csv.Namespace == r.operator.Namespace && strings.HasPrefix(csv.Name, r.operator.Package+".")
+}
+
+// appliedOnlyForPackage tells whether Operon's manager applied a CRD, and no other package has ever had to do with it.
+func (r *Removal) appliedOnlyForPackage(crd metav1.Object) bool {
+	return crd.GetAnnotations()[install.HashAnnotation] != "" && !slices.ContainsFunc(install.ComponentLabels(crd), func(label string) bool {
+		return !strings.HasPrefix(label, install.ComponentLabelPrefix+r.operator.Package+".")
+	})
 }
 
 func (r *Removal) otherUser(operators []Operator, crd string) string {

@@ -227,7 +227,7 @@ func (c *Client) PlanRollback(ctx context.Context, operator Operator, r Rollback
 	if err != nil {
 		return nil, err
 	}
-	p.allowFieldLoss, p.awaitsIdle = r.AllowFieldLoss, true
+	p.allowFieldLoss, p.awaitsIdle, p.isRollback = r.AllowFieldLoss, true, true
 	p.Command = commandLine(append([]string{"rollback", withVersions(p.Package, target.String()), "-n", p.Namespace}, switched("--allow-field-loss", r.AllowFieldLoss)...)...)
 	p.notef("it is held at %s until you run '%s'", target, operator.command("upgrade"))
 	return p, c.follow(ctx, p, s, sub, route.hops)

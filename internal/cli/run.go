@@ -51,5 +51,6 @@ Each save rebuilds and restarts it. A denied request is shown with the marker th
 		change.printChanges(cmd.OutOrStdout(), changes)
 		return err
 	}
+	cmd.AddCommand(newRunBundleCommand(), newRunBundleUpgradeCommand())
 	return cmd
 }
