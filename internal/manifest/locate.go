@@ -20,7 +20,7 @@ func NewLocator(data []byte) *Locator {
 		if decoder.Decode(&document) != nil {
 			return locator
 		}
-		if root := document.Content[0]; root.Kind == yaml.MappingNode {
+		if root := document.Content[0]; root.Kind != yaml.ScalarNode {
 			locator.documents = append(locator.documents, root)
 		}
 	}
