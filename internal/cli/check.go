@@ -18,8 +18,8 @@ func newCheckCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "check",
 		Short: "Compare the permissions that the code needs with those granted",
-		Long: `List each permission that the operator's code needs, with the line that needs it, and compare
-them with the roles that config/default binds to the operator. No file is changed.
+		Long: `List each permission that the operator's code, charts or roles need, with the line that needs it,
+and compare them with the roles that config/default binds to the operator. No file is changed.
 
 It fails if a permission is missing. Unused permissions, wildcards and calls whose needs
 cannot be told are shown, and fail the check only with --strict.`,
@@ -40,12 +40,14 @@ cannot be told are shown, and fail the check only with --strict.`,
 		if err != nil {
 			return err
 		}
-		if err := output.print(cmd, report, func(w io.Writer) { printCheck(w, report) }); err != nil {
+		if err := output.print(cmd, report, func(w io.Writer) { printCheck(w, report, p.Language() == "go") }); err != nil {
 			return err
 		}
 		switch missing := len(report.With(check.Missing)) > 0; {
 		case missing && report.RoleIsInferred:
 			return errors.New("the operator lacks permissions; run `operon generate` to add them to its role")
+		case missing && p.Language() != "go":
+			return errors.New("the operator lacks permissions; add them to config/rbac/role.yaml")
 		case missing:
 			return errors.New("the operator lacks permissions; add the markers shown, then run `operon generate`")
 		case *strict && len(report.Unused)+len(report.Wildcards)+len(report.Unknown) > 0:
@@ -56,7 +58,7 @@ cannot be told are shown, and fail the check only with --strict.`,
 	return cmd
 }
 
-func printCheck(w io.Writer, report *check.Report) {
+func printCheck(w io.Writer, report *check.Report, hasMarkers bool) {
 	section := func(title string, count int) {
 		if count > 0 {
 			fmt.Fprintf(w, "%s\n", title)
@@ -75,7 +77,11 @@ func printCheck(w io.Writer, report *check.Report) {
 	printExcess(w, report.Unused)
 	section("\nWildcards:", len(report.Wildcards))
 	printExcess(w, report.Wildcards)
-	section("\nUnknown (grant what these need with a marker, then add // "+infer.CoveredMarker+" to the line):", len(report.Unknown))
+	advice := "with a marker, then add // " + infer.CoveredMarker + " to the line"
+	if !hasMarkers {
+		advice = "in config/rbac, then add a comment with " + infer.CoveredMarker + " to the line"
+	}
+	section("\nUnknown (grant what these need "+advice+"):", len(report.Unknown))
 	for _, site := range report.Unknown {
 		fmt.Fprintf(w, "  %s\n", site)
 	}
@@ -88,7 +94,7 @@ func printCheck(w io.Writer, report *check.Report) {
 		printPermission(w, p)
 		if p.MarkedAt != "" {
 			fmt.Fprintf(w, "    the marker at %s has not reached the role\n", p.MarkedAt)
-		} else if !report.RoleIsInferred {
+		} else if hasMarkers && !report.RoleIsInferred {
 			fmt.Fprintf(w, "    %s\n", p.Marker)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"operon.dev/operon/internal/project"
+	"operon.dev/operon/internal/project/plugins"
 	"operon.dev/operon/internal/project/scaffold"
 )
 
@@ -29,8 +30,15 @@ func newCreateAPICommand() *cobra.Command {
 	var options scaffold.APIOptions
 	resource := cmd.Flags().Bool("resource", true, "define the kind, unless the project, Kubernetes or another module does")
 	cmd.Flags().BoolVar(&options.Controller, "controller", true, "add a controller for the kind")
-	cmd.Flags().BoolVar(&options.Namespaced, "namespaced", true, "objects of the kind live in a namespace")
+	addDefinitionFlags(cmd, &options)
+	kinds := addPluginFlags(cmd, plugins.All...)
 	return scaffoldsKind(cmd, &options.KindOptions, func(p *project.Project) (scaffold.Result, error) {
+		if plugin, err := kinds.choose(p); err != nil {
+			return scaffold.Result{}, err
+		} else if plugin != nil {
+			plugin.API = &options
+			return scaffold.CreatePluginAPI(cmd.Context(), p, *plugin)
+		}
 		if cmd.Flags().Changed("resource") {
 			options.Resource = resource
 		}
@@ -52,7 +60,11 @@ func newCreateWebhookCommand() *cobra.Command {
 	flags.BoolVar(&options.Conversion, "conversion", false, "convert the kind's other versions through this one")
 	flags.StringSliceVar(&options.Spokes, "spoke", nil, "the versions to convert (default: all others)")
 	flags.BoolVar(&options.Legacy, "legacy", false, "put the code beside the types, not in internal/webhook")
+	kinds := addPluginFlags(cmd)
 	return scaffoldsKind(cmd, &options.KindOptions, func(p *project.Project) (scaffold.Result, error) {
+		if _, err := kinds.choose(p); err != nil {
+			return scaffold.Result{}, err
+		}
 		return scaffold.CreateWebhook(cmd.Context(), p, options)
 	})
 }
@@ -60,16 +72,12 @@ func newCreateWebhookCommand() *cobra.Command {
 // scaffoldsKind gives a create command the flags that name a kind, and has it generate after it has scaffolded.
 func scaffoldsKind(cmd *cobra.Command, kind *scaffold.KindOptions, create func(*project.Project) (scaffold.Result, error)) *cobra.Command {
 	flags := cmd.Flags()
-	flags.StringVar(&kind.Group, "group", "", "API group, without the domain")
-	flags.StringVar(&kind.Version, "version", "", "API version, such as v1")
-	flags.StringVar(&kind.Kind, "kind", "", "kind, such as Memcached")
-	flags.StringVar(&kind.Plural, "plural", "", "plural of the kind, if it is irregular")
+	addKindFlags(cmd, kind)
 	flags.StringVar(&kind.ExternalPath, "external-api-path", "", "Go package of a kind that another module defines")
 	flags.StringVar(&kind.ExternalDomain, "external-api-domain", "", "what follows --group in the API group of that kind")
 	flags.StringVar(&kind.ExternalModule, "external-api-module", "", "MODULE@VERSION to get for that kind (default: that in go.mod, or the latest)")
 	flags.BoolVar(&kind.Force, "force", false, "go on if PROJECT lists it already: write the missing files and keep the others")
 	generate := flags.Bool("make", true, "run operon generate afterwards")
-	addPluginsFlag(cmd)
 	output := addOutputFlag(cmd)
 	cmd.Args = cobra.NoArgs
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -84,12 +92,30 @@ func scaffoldsKind(cmd *cobra.Command, kind *scaffold.KindOptions, create func(*
 		if !*generate {
 			return printScaffolded(cmd, output, result)
 		}
-		generated, err := generateFiles(cmd, p)
-		result.Written = slices.Compact(slices.Sorted(slices.Values(append(result.Written, generated.Written...))))
-		if err != nil {
-			err = fmt.Errorf("the files are scaffolded, but run `operon generate` again once this is fixed: %w", err)
-		}
-		return errors.Join(printScaffolded(cmd, output, result), err)
+		return generateScaffolded(cmd, output, p, result)
 	}
 	return cmd
+}
+
+func addKindFlags(cmd *cobra.Command, kind *scaffold.KindOptions) {
+	flags := cmd.Flags()
+	flags.StringVar(&kind.Group, "group", "", "API group, without the domain")
+	flags.StringVar(&kind.Version, "version", "", "API version, such as v1")
+	flags.StringVar(&kind.Kind, "kind", "", "kind, such as Memcached")
+	flags.StringVar(&kind.Plural, "plural", "", "plural of the kind, if it is irregular")
+}
+
+func addDefinitionFlags(cmd *cobra.Command, options *scaffold.APIOptions) {
+	cmd.Flags().BoolVar(&options.Namespaced, "namespaced", true, "objects of the kind live in a namespace")
+	addChoiceFlag(cmd, "crd-version", "", "API version of the CustomResourceDefinition", "v1")
+}
+
+// generateScaffolded generates what follows from scaffolded files, and prints all that was written.
+func generateScaffolded(cmd *cobra.Command, output outputFlag, p *project.Project, result scaffold.Result) error {
+	generated, err := generateFiles(cmd, p)
+	result.Written = slices.Compact(slices.Sorted(slices.Values(append(result.Written, generated.Written...))))
+	if err != nil {
+		err = fmt.Errorf("the files are scaffolded, but run `operon generate` again once this is fixed: %w", err)
+	}
+	return errors.Join(printScaffolded(cmd, output, result), err)
 }

@@ -1,22 +1,25 @@
 package cli
 
 import (
-	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"os/exec"
 
 	"github.com/spf13/cobra"
 
+	"operon.dev/operon/internal/project/plugins"
 	"operon.dev/operon/internal/project/scaffold"
 )
 
 func newInitCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "init",
-		Short:   "Start a Go operator in this directory",
-		Example: "  operon init --domain example.com --repo example.com/doo",
-		Args:    cobra.NoArgs,
+		Use:   "init",
+		Short: "Start an operator in this directory, in Go or from a Helm chart or an Ansible role",
+		Example: `  operon init --domain example.com --repo example.com/doo
+  operon init --plugins helm --helm-chart ../chart --domain example.com --group web --version v1 --kind Site
+  operon init --plugins ansible --generate-role --domain example.com --group web --version v1 --kind Site`,
+		Args: cobra.NoArgs,
 	}
 	var options scaffold.InitOptions
 	flags := cmd.Flags()
@@ -29,9 +32,32 @@ func newInitCommand() *cobra.Command {
 	fetch := flags.Bool("fetch-deps", false, "download the Go modules now, not when they are first needed")
 	flags.Bool("skip-go-version-check", false, "")
 	_ = flags.MarkDeprecated("skip-go-version-check", "it has no effect, as Operon leaves that check to the go command")
-	addPluginsFlag(cmd)
-	output := addOutputFlag(cmd)
+	var api scaffold.APIOptions
+	addKindFlags(cmd, &api.KindOptions)
+	addDefinitionFlags(cmd, &api)
+	kinds, output := addPluginFlags(cmd, plugins.All...), addOutputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		plugin, err := kinds.choose(nil)
+		switch {
+		case err != nil:
+			return err
+		case plugin != nil:
+			next := "operon create api"
+			if kinds.describeKind() {
+				plugin.API, next = &api, "operon up"
+			}
+			p, result, err := scaffold.InitPlugin(cmd.Context(), ".", options, *plugin)
+			if err != nil {
+				return err
+			}
+			if err := generateScaffolded(cmd, output, p, result); err != nil {
+				return err
+			}
+			reporter(cmd).Infof("Next: %s", next)
+			return nil
+		case kinds.describeKind():
+			return errors.New("a Go project starts with no kind: add one afterwards with `operon create api`")
+		}
 		options.NoLicense = license.value == "none"
 		_, result, err := scaffold.Init(".", options)
 		if err != nil {
@@ -49,16 +75,6 @@ func newInitCommand() *cobra.Command {
 		return nil
 	}
 	return cmd
-}
-
-// addPluginsFlag adds --plugins, which chooses the kind of project. It is checked before the command runs.
-func addPluginsFlag(cmd *cobra.Command) {
-	plugins := cmd.Flags().StringSlice("plugins", []string{"go/v4"}, "kind of project")
-	cmd.PreRunE = func(*cobra.Command, []string) error { return scaffold.CheckPlugins(*plugins) }
-	// Another plugin's flags are unknown here, and the plugin is the better thing to name.
-	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return cmp.Or(scaffold.CheckPlugins(*plugins), cmd.Root().FlagErrorFunc()(cmd, err))
-	})
 }
 
 func printScaffolded(cmd *cobra.Command, output outputFlag, result scaffold.Result) error {

@@ -41,7 +41,28 @@ func Runtime(ctx context.Context, h home.Home, platforms ...v1.Platform) (image.
 	if !slices.ContainsFunc(platforms, isHost) {
 		_, o.Runnable = installedRuntime(HostPlatform())
 	}
-	return assemble(o, contents{Names: []string{RuntimePath, OpmPath}, OwnBase: true}, func(platform v1.Platform, contents contents) (entry, error) {
+	return assemble(o, contents{Names: []string{RuntimePath, OpmPath}, OwnBase: true}, obtainRuntime(ctx, h))
+}
+
+// BuildRuntime is [Build] with operon-runtime as the program. The last element of o.Path chooses what it runs as.
+func BuildRuntime(ctx context.Context, o Options) (image.Artifact, error) {
+	return assemble(o, contents{Names: []string{o.Path}, OwnBase: o.Base == nil}, obtainRuntime(ctx, o.Home))
+}
+
+// HostRuntime returns the path of an operon-runtime that runs on this machine.
+func HostRuntime(ctx context.Context, h home.Home) (string, error) {
+	if program, ok := installedRuntime(HostPlatform()); ok {
+		return program, nil
+	}
+	built, err := obtainRuntime(ctx, h)(HostPlatform(), contents{Names: []string{RuntimePath, OpmPath}, OwnBase: true})
+	if err != nil {
+		return "", err
+	}
+	return built.program(), nil
+}
+
+func obtainRuntime(ctx context.Context, h home.Home) func(v1.Platform, contents) (entry, error) {
+	return func(platform v1.Platform, contents contents) (entry, error) {
 		if program, ok := installedRuntime(platform); ok {
 			return adopt(ctx, h, program, contents)
 		}
@@ -50,7 +71,7 @@ func Runtime(ctx context.Context, h home.Home, platforms ...v1.Platform) (image.
 			return entry{}, fmt.Errorf("no static %s for %s lies beside operon or on PATH, and %w", runtimeProgram, platform, err)
 		}
 		return compile(ctx, source, platform, contents)
-	})
+	}
 }
 
 func ownDirectory() string {

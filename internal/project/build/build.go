@@ -18,6 +18,8 @@ import (
 	"operon.dev/operon/internal/image/gobuild"
 	"operon.dev/operon/internal/project"
 	"operon.dev/operon/internal/project/build/dockerfile"
+	"operon.dev/operon/internal/project/plugin"
+	"operon.dev/operon/internal/project/plugins"
 )
 
 // OwnDockerfile is read in place of a project's Dockerfile. An empty one asks for Operon's defaults.
@@ -41,8 +43,16 @@ type Options struct {
 
 // Image builds the operator's image, or an index if there are several platforms. It generates no code.
 func Image(ctx context.Context, p *project.Project, o Options) (image.Artifact, error) {
-	if language := p.Language(); language != "go" {
-		return nil, fmt.Errorf("%s is a %s project, and only Go operators can be built", p.Dir, language)
+	planFor, build := func(platform v1.Platform) (gobuild.Options, error) { return plan(ctx, p, o, platform) }, gobuild.Build
+	if kind := plugins.For(p); kind != nil {
+		contents, err := kind.Image(ctx, p, plugin.ImageOptions{Home: o.Client.Home(), Base: o.Base, Runnable: o.Runnable})
+		if err != nil {
+			return nil, err
+		}
+		build = gobuild.BuildRuntime
+		planFor = func(platform v1.Platform) (gobuild.Options, error) {
+			return planRuntime(ctx, p, o, platform, kind.Runtime(), contents)
+		}
 	}
 	platforms := o.Platforms
 	if len(platforms) == 0 {
@@ -51,12 +61,12 @@ func Image(ctx context.Context, p *project.Project, o Options) (image.Artifact, 
 	var images []v1.Image
 	var program *image.Program
 	for i, platform := range platforms {
-		options, err := plan(ctx, p, o, platform)
+		options, err := planFor(platform)
 		if err != nil {
 			return nil, err
 		}
 		options.Runnable = o.Runnable && program == nil && i == len(platforms)-1
-		built, err := gobuild.Build(ctx, options)
+		built, err := build(ctx, options)
 		if err != nil || len(platforms) == 1 {
 			return built, err
 		}
@@ -87,7 +97,7 @@ func plan(ctx context.Context, p *project.Project, o Options, platform v1.Platfo
 		base, config, err = pullBase(ctx, o.Client, cmp.Or(o.Base, ref), platform)
 		return config, err
 	}
-	recipe, err := readDockerfile(p, o, platform, chooseBase)
+	recipe, err := readDockerfile(p, o, dockerfile.Input{Platform: platform, Base: chooseBase})
 	if err != nil {
 		return options, err
 	}
@@ -109,14 +119,7 @@ func plan(ctx context.Context, p *project.Project, o Options, platform v1.Platfo
 		recipe.Configure(config)
 		maps.Copy(config.Labels, o.Labels)
 	}
-	if base != nil {
-		placed, err := image.Place(options.Home, base, slices.Concat([]image.File{{Path: recipe.Path}}, recipe.Files))
-		if err != nil {
-			return options, fmt.Errorf("base image: %w", err)
-		}
-		options.Base, options.Path, options.Files = base, placed[0].Path, placed[1:]
-	}
-	return options, nil
+	return options, placeOn(base, &options)
 }
 
 // builtInBase matches the bases that hold no more than Operon's own. One that is pinned by digest is pulled.
@@ -150,7 +153,7 @@ func pullBase(ctx context.Context, client *image.Client, ref string, platform v1
 	return base, file.Config, nil
 }
 
-func readDockerfile(p *project.Project, o Options, platform v1.Platform, base func(string) (v1.Config, error)) (*dockerfile.Recipe, error) {
+func readDockerfile(p *project.Project, o Options, in dockerfile.Input) (*dockerfile.Recipe, error) {
 	name, file := o.Dockerfile, o.Dockerfile
 	if name == "" {
 		name = findDockerfile(p)
@@ -166,7 +169,8 @@ func readDockerfile(p *project.Project, o Options, platform v1.Platform, base fu
 	if err != nil {
 		return nil, err
 	}
-	recipe, err := dockerfile.Read(dockerfile.Input{Name: name, Text: text, Context: p.Dir, Args: o.Args, Platform: platform, Base: base})
+	in.Name, in.Text, in.Context, in.Args = name, text, p.Dir, o.Args
+	recipe, err := dockerfile.Read(in)
 	if unsupported := (*dockerfile.UnsupportedError)(nil); errors.As(err, &unsupported) {
 		return nil, fmt.Errorf("%w\nChange that line, or write a %s, which Operon reads instead (an empty one builds just the program), or build with Docker", err, OwnDockerfile)
 	}

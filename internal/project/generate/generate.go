@@ -11,6 +11,7 @@ import (
 
 	"operon.dev/operon/internal/home"
 	"operon.dev/operon/internal/project"
+	"operon.dev/operon/internal/project/plugins"
 	"operon.dev/operon/internal/project/source"
 )
 
@@ -59,10 +60,10 @@ type generator struct {
 	options Options
 }
 
-// Run brings the generated files up to date. Projects in other languages than Go have none.
+// Run brings the generated files up to date.
 func Run(ctx context.Context, p *project.Project, options Options) (Result, error) {
-	if p.Language() != "go" {
-		return Result{}, nil
+	if kind := plugins.For(p); kind != nil {
+		return runPlugin(ctx, p, kind)
 	}
 	tree, err := source.Read(p.Dir)
 	if err != nil {

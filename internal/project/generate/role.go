@@ -12,6 +12,8 @@ import (
 	"operon.dev/operon/internal/home"
 	"operon.dev/operon/internal/manifest"
 	"operon.dev/operon/internal/project"
+	"operon.dev/operon/internal/project/plugin"
+	"operon.dev/operon/internal/project/plugins"
 	"operon.dev/operon/internal/project/source"
 	"operon.dev/operon/internal/rbac"
 	"operon.dev/operon/internal/rbac/infer"
@@ -29,6 +31,9 @@ type Marker struct {
 
 // Markers returns a project's RBAC markers.
 func Markers(p *project.Project) ([]Marker, error) {
+	if plugins.For(p) != nil {
+		return nil, nil
+	}
 	tree, err := source.Read(p.Dir)
 	if err != nil {
 		return nil, err
@@ -59,8 +64,11 @@ func Markers(p *project.Project) ([]Marker, error) {
 	return found, nil
 }
 
-// Infer finds the permissions that a project's code needs.
+// Infer finds the permissions that a project's code, charts or roles need.
 func Infer(ctx context.Context, p *project.Project, h home.Home) (*infer.Result, error) {
+	if kind := plugins.For(p); kind != nil {
+		return plugin.Needs(ctx, p, kind)
+	}
 	options := infer.Options{Dir: p.Dir, Main: p.MainPackage()}
 	if h.Cache != "" {
 		options.CacheDir = filepath.Join(h.Cache, "declarations")

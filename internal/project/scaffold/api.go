@@ -58,7 +58,7 @@ func CreateAPI(ctx context.Context, p *project.Project, o APIOptions) (Result, e
 
 func start(p *project.Project, o KindOptions) (*draft, error) {
 	if language := p.Language(); language != "go" {
-		return nil, fmt.Errorf("%s is a %s project, and Operon scaffolds Go operators only", p.Dir, language)
+		return nil, fmt.Errorf("%s is a %s project, and only Go projects can have this", p.Dir, language)
 	}
 	return newDraft(p), o.validate()
 }

@@ -1,4 +1,4 @@
-// Package scaffold starts a Go operator project and adds kinds, controllers and webhooks to it.
+// Package scaffold starts an operator project and adds kinds, controllers and webhooks to it.
 // It adds files and lines, and never replaces what is there.
 package scaffold
 
@@ -161,16 +161,4 @@ func (d *draft) commit() (Result, error) {
 	d.files[project.FileName] = data
 	written, err := atomicfs.WriteFiles(d.Dir, d.files)
 	return Result{Written: written, Notices: d.notices}, err
-}
-
-// CheckPlugins refuses a --plugins value, or a project's layout, that this package cannot scaffold.
-func CheckPlugins(plugins []string) error {
-	for _, plugin := range plugins {
-		switch name, _, _ := strings.Cut(strings.ReplaceAll(plugin, "/", "."), "."); name {
-		case "go", "kustomize", "manifests", "scorecard":
-		default:
-			return fmt.Errorf("the plugin %q is not available: Operon scaffolds Go operators only, so leave --plugins out", plugin)
-		}
-	}
-	return nil
 }

@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"operon.dev/operon/internal/project"
+	"operon.dev/operon/internal/project/plugin"
 )
 
 // InitOptions describes a new project.
@@ -40,6 +41,8 @@ type initData struct {
 	Year int
 	// Scoped says that the operator honours WATCH_NAMESPACE.
 	Scoped bool
+	// Runtime is nil in a Go project.
+	Runtime *plugin.Runtime
 }
 
 // maxNameLength leaves room for the longest suffix that a name of 63 characters gets: "-controller-manager".
@@ -47,18 +50,11 @@ const maxNameLength = 44
 
 // Init starts a project in dir, which may hold other files.
 func Init(dir string, options InitOptions) (*project.Project, Result, error) {
-	dir, err := filepath.Abs(dir)
+	d, err := newProject(dir, project.LayoutGo)
 	if err != nil {
 		return nil, Result{}, err
 	}
-	d := newDraft(&project.Project{
-		Dir: dir, Version: "3", Layout: project.Layout{project.LayoutGo},
-		Plugins: map[string]map[string]any{project.PluginScaffold: {}, project.PluginInferRBAC: {}},
-	})
-	if d.Has(project.FileName) {
-		return nil, Result{}, fmt.Errorf("%s is a project already: add to it with `operon create api`", dir)
-	}
-	if err := options.complete(dir, modfile.ModulePath(d.read("go.mod"))); err != nil {
+	if err := options.complete(d.Dir, modfile.ModulePath(d.read("go.mod"))); err != nil {
 		return nil, Result{}, err
 	}
 	d.Domain, d.Repo, d.Name = options.Domain, options.Repo, options.Name
@@ -68,12 +64,37 @@ func Init(dir string, options InitOptions) (*project.Project, Result, error) {
 		d.create(project.BoilerplateFile, "boilerplate", data)
 	}
 	d.fail(d.addModule())
-	d.fail(fs.WalkDir(templates, "templates/init", func(name string, entry fs.DirEntry, err error) error {
+	d.createAll("init", data)
+	result, err := d.commit()
+	return d.Project, result, err
+}
+
+func newProject(dir, layout string) (*draft, error) {
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, err
+	}
+	d := newDraft(&project.Project{
+		Dir: dir, Version: "3", Layout: project.Layout{layout},
+		Plugins: map[string]map[string]any{project.PluginScaffold: {}, project.PluginInferRBAC: {}},
+	})
+	if d.Has(project.FileName) {
+		return nil, fmt.Errorf("%s is a project already: add to it with `operon create api`", dir)
+	}
+	return d, nil
+}
+
+// createAll writes a file for each template of a directory.
+func (d *draft) createAll(dir string, data initData, except ...string) {
+	d.fail(fs.WalkDir(templates, "templates/"+dir, func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
 		}
 		name = strings.TrimSuffix(strings.TrimPrefix(name, "templates/"), ".tmpl")
-		file := strings.Replace(strings.TrimPrefix(name, "init/"), "NAME", options.Name, 1)
+		file := strings.Replace(strings.TrimPrefix(name, dir+"/"), "NAME", data.Name, 1)
+		if slices.Contains(except, file) {
+			return nil
+		}
 		// A repository often starts with a README or the like, but the project cannot work around another main.go or config.
 		if d.Has(file) && path.Dir(file) != "." {
 			return fmt.Errorf("%s is in the way: move it, or start in an empty directory", file)
@@ -81,8 +102,6 @@ func Init(dir string, options InitOptions) (*project.Project, Result, error) {
 		d.create(file, name, data)
 		return nil
 	}))
-	result, err := d.commit()
-	return d.Project, result, err
 }
 
 func (o *InitOptions) complete(dir, existingModule string) error {
@@ -95,6 +114,10 @@ func (o *InitOptions) complete(dir, existingModule string) error {
 	if err := module.CheckImportPath(o.Repo); err != nil {
 		return fmt.Errorf("--repo: %w", err)
 	}
+	return o.completeNames(dir)
+}
+
+func (o *InitOptions) completeNames(dir string) error {
 	if len(validation.IsDNS1123Subdomain(o.Domain)) > 0 {
 		return fmt.Errorf("--domain %q is not a DNS name in lower case, such as example.com", o.Domain)
 	}
@@ -103,8 +126,10 @@ func (o *InitOptions) complete(dir, existingModule string) error {
 	}
 	candidates := []string{o.Name}
 	if o.Name == "" {
-		prefix, _, _ := module.SplitPathVersion(o.Repo)
-		candidates = []string{strings.ToLower(filepath.Base(dir)), strings.ToLower(path.Base(prefix))}
+		candidates = []string{strings.ToLower(filepath.Base(dir))}
+		if prefix, _, _ := module.SplitPathVersion(o.Repo); prefix != "" {
+			candidates = append(candidates, strings.ToLower(path.Base(prefix)))
+		}
 	}
 	for _, o.Name = range candidates {
 		if len(validation.IsDNS1035Label(o.Name)) == 0 && len(o.Name) <= maxNameLength {

@@ -3,7 +3,6 @@ package check
 
 import (
 	"context"
-	"fmt"
 
 	"operon.dev/operon/internal/home"
 	"operon.dev/operon/internal/project"
@@ -12,9 +11,6 @@ import (
 
 // Run checks a project as it is on disk. It changes no file of it.
 func Run(ctx context.Context, p *project.Project, h home.Home) (*Report, error) {
-	if language := p.Language(); language != "go" {
-		return nil, fmt.Errorf("check reads Go code, and %s is a %s project", p.Dir, language)
-	}
 	needs, err := generate.Infer(ctx, p, h)
 	if err != nil {
 		return nil, err
@@ -29,5 +25,10 @@ func Run(ctx context.Context, p *project.Project, h home.Home) (*Report, error) 
 	}
 	report := compare(needs, grants, markers)
 	report.RoleIsInferred, report.UnreadRoles = p.InfersRBAC(), unread
+	if p.Language() != "go" {
+		for i := range report.Permissions {
+			report.Permissions[i].Marker = ""
+		}
+	}
 	return report, nil
 }

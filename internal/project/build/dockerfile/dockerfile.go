@@ -1,4 +1,4 @@
-// Package dockerfile works out what a Go operator's Dockerfile would build, without running it.
+// Package dockerfile works out what an operator's Dockerfile would build, without running it.
 //
 // It follows every instruction that bears on the last stage. One that only a container could carry out is an error
 // that names its line: none is ever passed over.
@@ -34,6 +34,10 @@ type Input struct {
 	Platform v1.Platform
 	// Base returns the configuration of the image that the last stage starts from.
 	Base func(ref string) (v1.Config, error)
+	// NoProgram says that the image's program comes from elsewhere than a `go build`.
+	NoProgram bool
+	// Replaced, if set, reports whether the caller sees to what a RUN of the last stage would do.
+	Replaced func(command string) bool
 }
 
 // Recipe is what a Dockerfile builds.
@@ -196,14 +200,14 @@ func (r *reader) recipe(final *stage, from *parser.Node) (*Recipe, error) {
 				return nil, r.errorAt(copied.node, err)
 			}
 			recipe.Files = append(recipe.Files, files...)
-		case recipe.Path != "":
+		case recipe.Path != "" || r.NoProgram:
 			return nil, r.errorAt(copied.node, errors.New("the image would hold a second Go program, and Operon builds one"))
 		default:
 			recipe.Path, recipe.Program = copied.dest, *copied.program
 			recipe.Program.Dir = filepath.Join(r.Context, filepath.FromSlash(copied.program.Dir))
 		}
 	}
-	if recipe.Path == "" {
+	if recipe.Path == "" && !r.NoProgram {
 		return nil, r.errorAt(from, errors.New("this stage copies no program that an earlier one makes with `go build -o`"))
 	}
 	return recipe, nil

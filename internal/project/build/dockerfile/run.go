@@ -33,6 +33,9 @@ type script struct {
 }
 
 func (r *reader) run(s *stage, node *parser.Node) error {
+	if s.shipped && r.Replaced != nil && r.Replaced(strings.Join(arguments(node), " ")) {
+		return nil
+	}
 	if s.shipped {
 		return errors.New("running a command in the image needs a container; use a base that has its result")
 	}

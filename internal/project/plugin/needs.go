@@ -1,0 +1,90 @@
+package plugin
+
+import (
+	"context"
+	"os"
+	"slices"
+	"strings"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"operon.dev/operon/internal/project"
+	"operon.dev/operon/internal/project/config"
+	"operon.dev/operon/internal/project/watches"
+	"operon.dev/operon/internal/rbac"
+	"operon.dev/operon/internal/rbac/infer"
+)
+
+// ExtraRoleFile holds the rules that a project's author adds to the generated ones.
+const ExtraRoleFile = "config/rbac/extra.yaml"
+
+// Needs returns all the permissions that a project's operator needs.
+func Needs(ctx context.Context, p *project.Project, plugin Plugin) (*infer.Result, error) {
+	data, err := os.ReadFile(p.Path(watches.FileName))
+	if err != nil {
+		return nil, err
+	}
+	entries, err := watches.Parse[watches.Watch](watches.FileName, data)
+	if err != nil {
+		return nil, err
+	}
+	result, err := plugin.Needs(ctx, p)
+	if err != nil {
+		return nil, err
+	}
+	need := func(at infer.Position, scope infer.Scope, why string, rules ...rbacv1.PolicyRule) {
+		for _, rule := range rules {
+			result.Needs = append(result.Needs, infer.Need{Site: infer.Site{Position: at, Why: why}, Rule: rule, Scope: scope})
+		}
+	}
+	for _, w := range entries {
+		resource := ResourceName(p, w.GVK().GroupKind())
+		need(infer.Position(w.Source), infer.Cluster, "the operator reconciles "+w.Kind,
+			rbac.Rule(w.Group, resource, "get", "list", "watch", "patch"), rbac.Rule(w.Group, resource+"/status", "patch"),
+			rbac.Rule(w.Group, resource+"/finalizers", "update"), rbac.Rule("", "events", "create"))
+		// Without this an event that repeats is lost, which other scaffolds put up with.
+		if p.Native() {
+			need(infer.Position(w.Source), infer.Cluster, "the operator counts events that repeat", rbac.Rule("", "events", "patch"))
+		}
+	}
+
+	manifests, err := config.Load(p, config.Options{})
+	if err != nil {
+		return nil, err
+	}
+	deployment, _, err := manifests.Operator()
+	if err != nil {
+		return nil, err
+	}
+	at := infer.Position(deployment.Source)
+	if hasFlag(deployment.Object, "--leader-elect") || hasFlag(deployment.Object, "--enable-leader-election") {
+		need(at, infer.OwnNamespace, "the operator elects a leader",
+			rbac.Rule("coordination.k8s.io", "leases", "get", "create", "update"), rbac.Rule("", "events", "create"))
+	}
+	if hasFlag(deployment.Object, "--metrics-require-rbac") {
+		need(at, infer.Cluster, "the metrics endpoint checks its callers",
+			rbac.Rule("authentication.k8s.io", "tokenreviews", "create"), rbac.Rule("authorization.k8s.io", "subjectaccessreviews", "create"))
+	}
+	return result, nil
+}
+
+// ResourceName returns a kind's plural, as PROJECT has it or else as it is usually formed.
+func ResourceName(p *project.Project, kind schema.GroupKind) string {
+	for _, r := range p.Resources {
+		if r.APIGroup() == kind.Group && r.Kind == kind.Kind {
+			return r.ResourceName()
+		}
+	}
+	return project.Resource{Kind: kind.Kind}.ResourceName()
+}
+
+func hasFlag(deployment map[string]any, flag string) bool {
+	containers, _, _ := unstructured.NestedSlice(deployment, "spec", "template", "spec", "containers")
+	return slices.ContainsFunc(containers, func(container any) bool {
+		fields, _ := container.(map[string]any)
+		args, _, _ := unstructured.NestedStringSlice(fields, "args")
+		return slices.ContainsFunc(args, func(arg string) bool { return strings.TrimSuffix(arg, "=true") == flag })
+	})
+}
