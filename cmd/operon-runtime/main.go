@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"operon.dev/operon/internal/catalog/servecmd"
+	"operon.dev/operon/internal/operator/helm"
 	"operon.dev/operon/internal/version"
 )
 
@@ -33,6 +34,7 @@ func newRoot(args []string) *cobra.Command {
 	}
 	root.AddCommand(
 		newManagerCommand(),
+		helm.NewCommand(),
 		servecmd.New(nil), servecmd.NewProbe(),
 	)
 	root.SetArgs(args[1:])

@@ -73,17 +73,19 @@ func (l *Loop) WatchDependents(ctx context.Context, mapping *meta.RESTMapping, n
 	return nil
 }
 
-// Dependent returns an object as the watch last saw it, or nil. If watched is false, that says nothing.
-func (l *Loop) Dependent(kind schema.GroupVersionKind, namespace, name string) (_ *Dependent, watched bool) {
+// Dependent returns an object as the watch last saw it, or nil, and a resource version up to which the watch has seen
+// every change. That is empty if the object is not watched.
+func (l *Loop) Dependent(kind schema.GroupVersionKind, namespace, name string) (_ *Dependent, upTo string) {
 	l.mu.Lock()
 	i := l.dependents[l.scopeOf(kind, namespace)]
 	l.mu.Unlock()
 	if i == nil || !i.HasSynced() {
-		return nil, false
+		return nil, ""
 	}
+	upTo = i.GetStore().LastStoreSyncResourceVersion()
 	found, _, _ := i.GetStore().GetByKey(cache.NewObjectName(namespace, name).String())
 	dependent, _ := found.(*Dependent)
-	return dependent, true
+	return dependent, upTo
 }
 
 func (l *Loop) shrinkDependent(object *unstructured.Unstructured) *Dependent {

@@ -6,12 +6,13 @@ import (
 	"strings"
 
 	"operon.dev/operon/internal/project"
+	"operon.dev/operon/internal/project/helm"
 	"operon.dev/operon/internal/project/plugin"
 )
 
 // All has one of each.
 var All = []plugin.Plugin{
-	// One line for each.
+	helm.Plugin{},
 }
 
 // For returns a project's plugin, or nil for a Go project.

@@ -133,7 +133,7 @@ func Infer(ctx context.Context, options Options) (*Result, error) {
 	slices.SortFunc(result.Unknown, Site.compare)
 	result.Unknown = slices.CompactFunc(result.Unknown, func(a, b Site) bool { return a.compare(b) == 0 })
 	result.Unknown = slices.DeleteFunc(result.Unknown, func(site Site) bool {
-		return isCovered(dir, site.Position) || site.Via != nil && isCovered(dir, *site.Via)
+		return IsCovered(dir, site.Position) || site.Via != nil && IsCovered(dir, *site.Via)
 	})
 	return result, nil
 }
@@ -142,12 +142,13 @@ func Infer(ctx context.Context, options Options) (*Result, error) {
 // says that the author has granted what the call needs.
 const CoveredMarker = "+operon:rbac:covered"
 
-func isCovered(dir string, at Position) bool {
+// IsCovered reports whether the line at a position, or the one above, has CoveredMarker in a comment.
+func IsCovered(dir string, at Position) bool {
 	text, _ := os.ReadFile(filepath.Join(dir, at.File)) // a line that cannot be read has no marker
 	lines := strings.Split("\n"+string(text), "\n")
 	if at.Line < 1 || at.Line >= len(lines) {
 		return false
 	}
 	above := strings.TrimSpace(lines[at.Line-1])
-	return strings.Contains(lines[at.Line], CoveredMarker) || strings.HasPrefix(above, "//") && strings.Contains(above, CoveredMarker)
+	return strings.Contains(lines[at.Line], CoveredMarker) || (strings.HasPrefix(above, "//") || strings.HasPrefix(above, "#") || strings.HasPrefix(above, "{{")) && strings.Contains(above, CoveredMarker)
 }
