@@ -37,6 +37,8 @@ func PlanMigration(current, next *CRD) (*Migration, error) {
 // running operator is not disturbed.
 func (m Migration) Bridge(current, next *CRD) *CRD {
 	bridge := current.DeepCopy()
+	// With the old bundle's hash, the bridge would pass for an edit and be undone.
+	bridge.Annotations = Merged(bridge.Annotations, map[string]string{HashAnnotation: "migrating"})
 	if existing := Version(bridge, m.To); existing == nil {
 		bridge.Spec.Versions = append(bridge.Spec.Versions, *Version(next, m.To).DeepCopy())
 	} else if !ConvertsByWebhook(current) {
@@ -56,7 +58,8 @@ func storedVersions(crd *CRD) []string {
 }
 
 // Upgraded returns the spec that takes the place of current's. It is next's, but keeps the CA bundle of an unchanged
-// conversion Service, and a conversion webhook that someone other than a bundle set up.
+// conversion Service, and a conversion webhook that someone other than a bundle set up. One that an operator in another
+// namespace serves stays too, until the new CSV is admitted and takes it over.
 func Upgraded(current, next *CRD) *CRD {
 	upgraded := *next
 	switch {
@@ -65,6 +68,9 @@ func Upgraded(current, next *CRD) *CRD {
 		if current.Annotations[ConversionAnnotation] == "" && len(next.Spec.Versions) > 1 {
 			upgraded.Spec.Conversion = current.Spec.Conversion
 		}
+	case convertedElsewhere(current, next):
+		upgraded.Spec.Conversion = current.Spec.Conversion
+		upgraded.Annotations = Merged(next.Annotations, map[string]string{ConversionAnnotation: current.Annotations[ConversionAnnotation]})
 	case conversionService(next) != "" && conversionService(next) == conversionService(current):
 		upgraded.Spec.Conversion = next.Spec.Conversion.DeepCopy()
 		if authority := current.Spec.Conversion.Webhook.ClientConfig.CABundle; len(authority) > 0 {
@@ -72,6 +78,21 @@ func Upgraded(current, next *CRD) *CRD {
 		}
 	}
 	return &upgraded
+}
+
+func convertedElsewhere(current, next *CRD) bool {
+	here, _, _ := strings.Cut(next.Annotations[ConversionAnnotation], "/")
+	there, _, _ := strings.Cut(current.Annotations[ConversionAnnotation], "/")
+	return there != "" && here != there
+}
+
+// Disrupts reports whether next takes away a conversion or a stored version that the running operator relies on,
+// or adds a conversion that it cannot serve.
+func Disrupts(current, next *CRD) bool {
+	next = Upgraded(current, next)
+	migration, _ := PlanMigration(current, next)
+	had, will := ConvertsByWebhook(current), ConvertsByWebhook(next)
+	return migration != nil || had != will || had && conversionService(current) != conversionService(next)
 }
 
 func conversionService(crd *CRD) string {

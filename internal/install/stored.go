@@ -16,6 +16,10 @@ type LiveCRD struct {
 	Resources map[string][]*unstructured.Unstructured
 	// Unreadable says, by version, why the resources could not be listed.
 	Unreadable map[string]string
+	// LostInMigration holds, by resource, the fields that the conversion webhook would lose in a migration.
+	// MigrationUntried says why the webhook could not be asked.
+	LostInMigration  map[string][]string
+	MigrationUntried string
 	// Empty is true if the CRD is known to have no resources.
 	Empty bool
 }
@@ -131,6 +135,15 @@ func JudgeStored(live LiveCRD, next *CRD) []Finding {
 			}
 		}
 	}
+	for _, subject := range sortedKeys(live.LostInMigration) {
+		findings = append(findings, Finding{Blocker, CheckStoredVersions, subject,
+			fmt.Sprintf("risk of data loss updating its CRD: converted to %s it would lose %s", migration.To, listed(live.LostInMigration[subject])),
+			"remove those fields, or stay with a version that keeps " + strings.Join(migration.From, ", ")})
+	}
+	if live.MigrationUntried != "" {
+		// A version that never ran must not stand in the way of a rollback.
+		add(Deferred, CheckStoredVersions, "the conversion of its resources cannot be tried out: "+live.MigrationUntried, "while the webhook is down, none that needs it is rewritten")
+	}
 	if migration != nil && len(AtLeast(Blocker, findings)) == 0 {
 		from := strings.Join(migration.From, ", ")
 		add(Warning, CheckStoredVersions, fmt.Sprintf("stored version %s is dropped, so every resource is first rewritten as %s; rollback ends here for releases that know only %s",
@@ -148,7 +161,7 @@ func JudgeStored(live LiveCRD, next *CRD) []Finding {
 }
 
 func (m Misfit) findings(resource *unstructured.Unstructured, readAs string, migrating, losesConversion bool) []Finding {
-	subject := resource.GetKind() + " " + strings.TrimPrefix(Key(resource).String(), "/")
+	subject := resourceSubject(resource)
 	lose := func(fields []string) string { return "as " + m.Version + " it would lose " + listed(fields) }
 	var findings []Finding
 	if len(m.Invalid) > 0 {
@@ -170,6 +183,10 @@ func (m Misfit) findings(resource *unstructured.Unstructured, readAs string, mig
 		findings = append(findings, Finding{Warning, CheckFieldLoss, subject, lose(all), ""})
 	}
 	return findings
+}
+
+func resourceSubject(resource *unstructured.Unstructured) string {
+	return resource.GetKind() + " " + strings.TrimPrefix(Key(resource).String(), "/")
 }
 
 // listed joins the first few items.

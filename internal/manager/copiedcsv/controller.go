@@ -77,7 +77,7 @@ func Setup(ctx context.Context, mgr manager.Manager, keeper *owned.Keeper) error
 				return r.originals(ctx, client.InNamespace(group.GetNamespace()))
 			})).
 			Watches(&operatorsv1.OLMConfig{}, everyOriginal).
-			Watches(membership.Namespace(), everyOriginal, builder.WithPredicates(created)).
+			Watches(membership.Namespace(), handler.EnqueueRequestsFromMapFunc(r.watching), builder.WithPredicates(created)).
 			Complete(r))
 }
 
@@ -102,6 +102,23 @@ func (r *reconciler) originals(ctx context.Context, options ...client.ListOption
 	requests := make([]reconcile.Request, len(csvs.Items))
 	for i := range csvs.Items {
 		requests[i].NamespacedName = install.Key(&csvs.Items[i])
+	}
+	return requests
+}
+
+// watching returns the originals that a new namespace may need a copy of. A group that selects it by label says so
+// in its status.
+func (r *reconciler) watching(ctx context.Context, namespace client.Object) []reconcile.Request {
+	if _, enabled, _ := r.config(ctx); enabled {
+		return r.originals(ctx)
+	}
+	var groups operatorsv1.OperatorGroupList
+	_ = r.Cache.List(ctx, &groups, client.UnsafeDisableDeepCopy)
+	var requests []reconcile.Request
+	for i := range groups.Items {
+		if group := &groups.Items[i]; slices.Contains(group.Spec.TargetNamespaces, namespace.GetName()) {
+			requests = append(requests, r.originals(ctx, client.InNamespace(group.Namespace))...)
+		}
 	}
 	return requests
 }

@@ -32,6 +32,11 @@ func (p *pass) convert(ctx context.Context, c client.Client) error {
 		if converter == self.String() && equality.Semantic.DeepEqual(crd.Spec.Conversion, conversion) || converter != self.String() && len(p.successors) > 0 {
 			continue
 		}
+		if handedOver, err := p.handedOver(ctx, crd); err != nil {
+			return err
+		} else if handedOver {
+			continue
+		}
 		written := owned.NewRef(install.CRDKind, "", name).Metadata()
 		changes := map[string]any{install.ConversionAnnotation: self.String(), install.AlongsideAnnotation(self): self.String(), owned.ConversionKeptAnnotation: nil}
 		webhook := conversion.Webhook
@@ -52,6 +57,25 @@ func (p *pass) convert(ctx context.Context, c client.Client) error {
 		}
 	}
 	return nil
+}
+
+// handedOver reports whether the plan for another version of the operator has written a CRD. It does so before it
+// makes that version's CSV.
+func (p *pass) handedOver(ctx context.Context, crd *install.CRD) (bool, error) {
+	hash := crd.Annotations[install.HashAnnotation]
+	if p.receipt == nil || p.receipt.CRDs[crd.Name].Hash == hash {
+		return false, nil
+	}
+	for _, key := range install.Alongside(crd) {
+		if key.Namespace != p.csv.Namespace {
+			continue
+		}
+		other, err := p.Receipts.Get(ctx, key)
+		if err != nil || other != nil && other.Package == p.receipt.Package && other.CRDs[crd.Name].Hash == hash {
+			return true, err
+		}
+	}
+	return false, nil
 }
 
 // releaseDroppedConversions is for a CSV whose conversion webhook was edited away.

@@ -111,19 +111,19 @@ func conditionObjects(csv *CSV) []manifest.Object {
 // taken over, as their server is being replaced.
 func (p *pass) prune(ctx context.Context, keep []owned.Ref) error {
 	intercepts := func(found owned.Found) bool { return slices.Contains(owned.InterceptingKinds, found.GVK()) }
-	kept := map[owned.Ref]bool{}
+	kept := map[string]bool{}
 	for _, ref := range keep {
-		kept[ref] = true
+		kept[ref.ID()] = true
 	}
 	if err := p.Remove(ctx, install.Key(p.csv), func(found owned.Found) bool {
 		// With no receipt there is no telling which RBAC is wanted.
-		return !kept[found.Ref] && found.Applied() && (p.receipt != nil || intercepts(found) || found.GVK() == install.DeploymentKind)
+		return !kept[found.ID()] && found.Applied() && (p.receipt != nil || intercepts(found) || found.GVK() == install.DeploymentKind)
 	}); err != nil {
 		return err
 	}
 	for _, name := range p.predecessors {
 		if err := p.Remove(ctx, types.NamespacedName{Namespace: p.csv.Namespace, Name: name}, func(found owned.Found) bool {
-			return !kept[found.Ref] && intercepts(found)
+			return !kept[found.ID()] && intercepts(found)
 		}); err != nil {
 			return err
 		}

@@ -6,14 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	operatorsv1 "github.com/operator-framework/api/pkg/operators/v1"
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
-	operatorsv2 "github.com/operator-framework/api/pkg/operators/v2"
-	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"operon.dev/operon/internal/install"
@@ -33,7 +28,7 @@ func (p *pass) observe(ctx context.Context) error {
 	if err := p.observeReceipt(ctx); err != nil {
 		return err
 	}
-	if p.veto, err = p.vetoOfPredecessors(ctx); err != nil {
+	if p.veto, err = p.Veto(ctx, csv.Namespace, p.predecessors); err != nil {
 		return err
 	}
 	if err := p.observeGroup(ctx); !errors.As(err, &p.rejection) && err != nil {
@@ -175,31 +170,4 @@ func rivalOwner(csv *CSV, neighbours owned.CSVs, predecessors []string) string {
 		return ""
 	}
 	return slices.Min(claims)
-}
-
-func (p *pass) vetoOfPredecessors(ctx context.Context) (string, error) {
-	for _, name := range p.predecessors {
-		condition := &operatorsv2.OperatorCondition{}
-		if err := p.Cache.Get(ctx, types.NamespacedName{Namespace: p.csv.Namespace, Name: name}, condition); client.IgnoreNotFound(err) != nil {
-			return "", err
-		}
-		if reason := veto(condition); reason != "" {
-			return fmt.Sprintf("%s; to upgrade anyway, set Upgradeable to True in spec.overrides of OperatorCondition %s", reason, name), nil
-		}
-	}
-	return "", nil
-}
-
-// veto reads the operator's own words, in the spec, so that it need not wait for their mirror in the status.
-func veto(condition *operatorsv2.OperatorCondition) string {
-	if override := meta.FindStatusCondition(condition.Spec.Overrides, operatorsv2.Upgradeable); override != nil {
-		if override.Status == metav1.ConditionTrue {
-			return ""
-		}
-		return strings.TrimSuffix("an administrator's override forbids it: "+override.Message, ": ")
-	}
-	if said := meta.FindStatusCondition(condition.Spec.Conditions, operatorsv2.Upgradeable); said != nil && said.Status == metav1.ConditionFalse {
-		return cmp.Or(said.Message, said.Reason, "it says so")
-	}
-	return ""
 }

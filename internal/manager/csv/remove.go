@@ -37,7 +37,7 @@ func (p *pass) supersede(ctx context.Context) error {
 	for _, name := range p.predecessors {
 		key := types.NamespacedName{Namespace: p.csv.Namespace, Name: name}
 		if err := p.strip(ctx, key, func(found owned.Found) bool {
-			return leftover(found) && (p.receipt == nil || !slices.Contains(p.receipt.Shared, found.Ref)) &&
+			return leftover(found) && (p.receipt == nil || !found.In(p.receipt.Shared)) &&
 				(found.GVK() != install.ServiceAccountKind || !slices.Contains(install.Accounts(p.csv), found.Name))
 		}); err != nil {
 			return err

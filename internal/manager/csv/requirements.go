@@ -49,8 +49,9 @@ func (p *pass) observeRequirements(ctx context.Context) error {
 			return err
 		}
 		for _, r := range requirements {
-			if r.Status != present && r.Status != deploymentFound {
-				p.unmet = append(p.unmet, strings.TrimSpace(r.Kind+" "+r.Name)+": "+r.Message)
+			// A CRD is listed once for each version.
+			if text := strings.TrimSpace(r.Kind+" "+r.Name) + ": " + r.Message; r.Status != present && r.Status != deploymentFound && !slices.Contains(p.unmet, text) {
+				p.unmet = append(p.unmet, text)
 				p.unwatchedUnmet = p.unwatchedUnmet || !kind.watched
 			}
 		}

@@ -2,12 +2,14 @@ package csv
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -32,8 +34,9 @@ func (p *pass) restore(ctx context.Context) error {
 	shipped := slices.DeleteFunc(slices.Clone(receipt.Shared), func(ref owned.Ref) bool {
 		return ref.GVK() == install.ServiceAccountKind && slices.Contains(receipt.Grant.ServiceAccounts, ref.Name)
 	})
+	// An object's kind may be missing because one of the bundle's CRDs is.
 	drifted, err := p.Drifted(ctx, request, shipped)
-	if err != nil {
+	if err != nil && !meta.IsNoMatchError(err) {
 		return err
 	}
 	crds, err := p.driftedCRDs(ctx)
@@ -42,7 +45,10 @@ func (p *pass) restore(ctx context.Context) error {
 	}
 
 	b, err := p.approvedBundle(ctx)
-	if err != nil {
+	if errors.Is(err, owned.ErrFetching) {
+		p.comeBackIn(owned.FetchPatience)
+		return nil
+	} else if err != nil {
 		return fmt.Errorf("fetch the bundle to check the operator's objects against: %w", err)
 	}
 	if err := p.confirm(ctx); err != nil {
@@ -93,7 +99,7 @@ func (p *pass) confirm(ctx context.Context) error {
 }
 
 func (p *pass) approvedBundle(ctx context.Context) (*bundle.Bundle, error) {
-	b, err := p.Bundles.Bundle(ctx, p.csv.Namespace, p.receipt.Lookup)
+	b, err := p.Bundle(ctx, p.csv.Namespace, p.receipt.Lookup)
 	if err == nil && owned.ContentDigest(p.receipt.Lookup, b) != p.receipt.Digest {
 		return nil, fmt.Errorf("the catalog has changed %s since it was approved", p.csv.Name)
 	}

@@ -74,7 +74,7 @@ func (a *attempt) applyCRDs(ctx context.Context, part *part) ([]*install.CRD, er
 	// All migrations end before any CRD changes: one that fails leaves the running version as it was.
 	if err := owned.Parallel(len(part.crds), func(i int) (err error) {
 		if current[i] = part.live.CRDs[part.crds[i].Name].CRD; current[i] != nil {
-			current[i], err = migrate(ctx, a.client, current[i], part.crds[i])
+			current[i], err = a.migrate(ctx, current[i], part.crds[i])
 		}
 		return err
 	}); err != nil {
@@ -98,6 +98,7 @@ func (a *attempt) applyCSV(ctx context.Context, part *part) (*v1alpha1.ClusterSe
 	csv := part.csv.DeepCopy()
 	err := a.client.Create(ctx, csv)
 	if err == nil {
+		part.made = true
 		a.done(part, ref, true)
 		return csv, nil
 	} else if !apierrors.IsAlreadyExists(err) {

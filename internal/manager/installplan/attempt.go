@@ -20,7 +20,7 @@ import (
 
 // attempt is one try at a plan. Each starts from what the cluster holds, so it can be cut off anywhere.
 type attempt struct {
-	*owned.Keeper
+	reconciler
 	// plan gathers the new status, and saved is the plan as the cluster has it.
 	plan, saved *v1alpha1.InstallPlan
 	// reported is the trouble that the plan had before.
@@ -51,6 +51,8 @@ type part struct {
 	// predecessors are the CSVs that this one takes the place of, nearest first.
 	predecessors []string
 	live         install.Live
+	// made is true once the attempt has created the CSV.
+	made bool
 }
 
 // load fetches the plan's bundles.
@@ -60,7 +62,10 @@ func (a *attempt) load(ctx context.Context) error {
 	return owned.Parallel(len(lookups), func(i int) error {
 		lookup := lookups[i]
 		lookup.Conditions = nil
-		b, err := a.Bundles.Bundle(ctx, a.plan.Namespace, lookup)
+		b, err := a.Bundle(ctx, a.plan.Namespace, lookup)
+		if errors.Is(err, owned.ErrFetching) {
+			return err
+		}
 		notePull(&lookups[i], err, metav1.Now())
 		if err != nil {
 			return &refusal{err}

@@ -35,6 +35,9 @@ func (a *attempt) check(ctx context.Context) error {
 		if err := a.judge(ctx, part); err != nil {
 			return err
 		}
+		if err := a.heedVeto(ctx, part); err != nil {
+			return err
+		}
 		served, err := a.servedNow(part)
 		if err != nil {
 			return err
@@ -74,6 +77,19 @@ func (a *attempt) judge(ctx context.Context, part *part) (err error) {
 		return refuse("%s cannot be installed safely: %s", part.csv.Name, strings.Join(blockers, "\n"))
 	}
 	return nil
+}
+
+// heedVeto holds the plan back while the running version refuses an upgrade whose CRDs it could not work with.
+// Any other plan runs, as in OLM, and its CSV waits.
+func (a *attempt) heedVeto(ctx context.Context, part *part) error {
+	veto, err := a.Veto(ctx, a.plan.Namespace, part.predecessors)
+	if veto != "" && slices.ContainsFunc(part.crds, func(crd *install.CRD) bool {
+		live, exists := part.live.CRDs[crd.Name]
+		return exists && install.Disrupts(live.CRD, crd)
+	}) {
+		return holdUp("operator is not upgradeable: %s", veto)
+	}
+	return err
 }
 
 // servedNow returns the part's objects whose APIs the cluster has already. The plan's CRDs must bring the others.

@@ -10,6 +10,7 @@ import (
 
 	operatorsv1 "github.com/operator-framework/api/pkg/operators/v1"
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
+	operatorsv2 "github.com/operator-framework/api/pkg/operators/v2"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -23,17 +24,21 @@ import (
 	"operon.dev/operon/internal/manager/owned"
 )
 
-type reconciler struct{ *owned.Keeper }
+type reconciler struct {
+	*owned.Keeper
+	turns *turns
+}
 
 // Setup adds the controller to a manager.
 func Setup(mgr manager.Manager, keeper *owned.Keeper) error {
-	r := reconciler{keeper}
+	r := reconciler{keeper, &turns{}}
 	stuck := handler.EnqueueRequestsFromMapFunc(r.stuckPlans)
 	edited := builder.WithPredicates(predicate.AnnotationChangedPredicate{})
 	return builder.ControllerManagedBy(mgr).Named("installplan").WithOptions(owned.ControllerOptions(8)).
 		For(&v1alpha1.InstallPlan{}, builder.WithPredicates(predicate.Funcs{UpdateFunc: changedByOthers})).
 		Watches(&v1alpha1.InstallPlan{}, stuck, builder.WithPredicates(predicate.Funcs{UpdateFunc: ended})).
 		Watches(&operatorsv1.OperatorGroup{}, stuck).
+		Watches(&operatorsv2.OperatorCondition{}, stuck).
 		Watches(&v1alpha1.Subscription{}, stuck, edited).
 		Watches(&v1alpha1.ClusterServiceVersion{}, stuck, edited).
 		Complete(r)
@@ -76,10 +81,12 @@ func (r reconciler) Reconcile(ctx context.Context, request reconcile.Request) (r
 			return reconcile.Result{}, nil
 		}
 	}
-	attempt := &attempt{Keeper: r.Keeper, plan: plan, saved: plan.DeepCopy()}
+	attempt := &attempt{reconciler: r, plan: plan, saved: plan.DeepCopy()}
 	err := attempt.run(ctx)
 	if ctx.Err() != nil {
 		return reconcile.Result{}, nil // The next leader goes on from here.
+	} else if errors.Is(err, owned.ErrFetching) || errors.Is(err, errBusy) {
+		return reconcile.Result{RequeueAfter: owned.FetchPatience}, nil
 	}
 	conclude(plan, err, attempt.notes, metav1.Now())
 	if saveErr := attempt.save(ctx); saveErr != nil {
@@ -109,7 +116,12 @@ func (a *attempt) run(ctx context.Context) error {
 	if err := a.load(ctx); err != nil {
 		return err
 	}
-	err := a.observe(ctx)
+	endTurn, err := a.takeTurn(ctx)
+	if err != nil {
+		return err
+	}
+	defer endTurn()
+	err = a.observe(ctx)
 	if err = errors.Join(a.listSteps(), err); !a.plan.Spec.Approved {
 		if refusal := (*refusal)(nil); err == nil || !errors.As(err, &refusal) {
 			a.preview(ctx, err == nil)

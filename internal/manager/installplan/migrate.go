@@ -2,6 +2,7 @@ package installplan
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -19,7 +20,8 @@ const settleTime = 5 * time.Second
 
 // migrate rewrites a CRD's resources if next drops a version that they may be stored in, and returns the CRD as it is
 // then. The stored versions are trimmed last, so an attempt that is cut off is simply made again.
-func migrate(ctx context.Context, c client.Client, current, next *install.CRD) (*install.CRD, error) {
+func (a *attempt) migrate(ctx context.Context, current, next *install.CRD) (*install.CRD, error) {
+	c := a.client
 	// Judge has let a migration with an error pass only if there are no resources.
 	migration, _ := install.PlanMigration(current, next)
 	if migration == nil {
@@ -36,6 +38,11 @@ func migrate(ctx context.Context, c client.Client, current, next *install.CRD) (
 	case <-time.After(settleTime):
 	case <-ctx.Done():
 		return fail(ctx.Err())
+	}
+	// A webhook that was down for the check may be up by now.
+	if lost, _ := preflight.LostInMigration(ctx, c, a.Config, bridge, next); len(lost) > 0 {
+		return fail(errors.Join(fmt.Errorf("%d resources would lose fields", len(lost)),
+			c.Patch(ctx, bridge, owned.MergePatch(map[string]any{"spec": map[string]any{"versions": current.Spec.Versions}}))))
 	}
 	if err := preflight.Each(ctx, c, bridge, migration.To, func(resource *unstructured.Unstructured) error {
 		// Any write, even an empty one, stores the resource in the storage version.

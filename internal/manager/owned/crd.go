@@ -29,7 +29,8 @@ func (k *Keeper) WriteCRD(ctx context.Context, c client.Client, current, next *i
 		if crd.DeletionTimestamp != nil {
 			return nil, fmt.Errorf("CustomResourceDefinition %s is still being deleted; check the finalizers of its resources", crd.Name)
 		}
-		crd.Spec = *install.Upgraded(current, next).Spec.DeepCopy()
+		next = install.Upgraded(current, next)
+		crd.Spec = *next.Spec.DeepCopy()
 		delete(crd.Annotations, install.ConversionAnnotation)
 		delete(crd.Annotations, ConversionKeptAnnotation)
 		crd.Labels, crd.Annotations = install.Merged(crd.Labels, next.Labels), install.Merged(crd.Annotations, next.Annotations)

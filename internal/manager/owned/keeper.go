@@ -9,7 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
@@ -21,7 +20,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"operon.dev/operon/internal/bundle"
 	"operon.dev/operon/internal/install"
 	"operon.dev/operon/internal/manager/membership"
 )
@@ -32,20 +30,17 @@ const (
 	OLMConfigName = "cluster"
 )
 
-// Bundles gives the bundle that a plan in a namespace names. The result is shared, and must not be changed.
-type Bundles interface {
-	Bundle(ctx context.Context, namespace string, lookup v1alpha1.BundleLookup) (*bundle.Bundle, error)
-}
-
 // Keeper looks after the objects of installed operators.
 type Keeper struct {
 	Cache cache.Cache
 	// Direct acts with the manager's own rights, and reads past the cache.
 	Direct   client.Client
 	Config   *rest.Config
-	Bundles  Bundles
 	Receipts *Receipts
 
+	bundles Bundles
+	// fetches holds a *fetch for each bundle that is on its way.
+	fetches sync.Map
 	events  events.EventRecorder
 	watches watches
 	ledger  ledger
@@ -59,7 +54,7 @@ func New(ctx context.Context, mgr manager.Manager, namespace string, bundles Bun
 	if err != nil {
 		return nil, err
 	}
-	k := &Keeper{Cache: mgr.GetCache(), Direct: direct, Config: config, Bundles: bundles, events: mgr.GetEventRecorder("operon-manager")}
+	k := &Keeper{Cache: mgr.GetCache(), Direct: direct, Config: config, bundles: bundles, events: mgr.GetEventRecorder("operon-manager")}
 	k.Receipts = &Receipts{cache: k.Cache, direct: direct, namespace: namespace}
 	return k, k.startWatches(ctx)
 }

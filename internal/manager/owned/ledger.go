@@ -29,6 +29,8 @@ type entry struct {
 	uid             types.UID
 	resourceVersion string
 	generation      int64
+	// labels is a hash of a Deployment's, which its generation does not count.
+	labels string
 
 	repairs    int
 	repairedAt time.Time
@@ -52,6 +54,9 @@ func (l *ledger) record(ref Ref, hash string, object client.Object, repaired boo
 		e.repairs, e.repairedAt = e.repairs+1, time.Now()
 	}
 	e.hash, e.uid, e.resourceVersion, e.generation = hash, object.GetUID(), object.GetResourceVersion(), object.GetGeneration()
+	if ref.GVK() == install.DeploymentKind {
+		e.labels = install.Hash(object.GetLabels())
+	}
 	if l.entries == nil {
 		l.entries = map[Ref]entry{}
 	}
@@ -70,7 +75,8 @@ func (l *ledger) deleted(ref Ref, uid types.UID) {
 // untouched reports whether no one has changed the object since it was applied.
 func (e entry) untouched(ref Ref, object client.Object) bool {
 	if ref.GVK() == install.DeploymentKind {
-		return e.uid == object.GetUID() && e.generation == object.GetGeneration() // Its status changes all the time.
+		// Its status changes all the time.
+		return e.uid == object.GetUID() && e.generation == object.GetGeneration() && e.labels == install.Hash(object.GetLabels())
 	}
 	return e.resourceVersion == object.GetResourceVersion()
 }

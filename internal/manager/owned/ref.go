@@ -1,6 +1,8 @@
 package owned
 
 import (
+	"slices"
+
 	operatorsv2 "github.com/operator-framework/api/pkg/operators/v2"
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -39,6 +41,14 @@ func Refs(objects []manifest.Object) []Ref {
 
 // GVK returns the object's kind.
 func (r Ref) GVK() schema.GroupVersionKind { return schema.FromAPIVersionAndKind(r.APIVersion, r.Kind) }
+
+// ID names the object whatever the API version that it is read in.
+func (r Ref) ID() string { return r.GVK().Group + " " + r.String() }
+
+// In reports whether one of the references names the same object.
+func (r Ref) In(refs []Ref) bool {
+	return slices.ContainsFunc(refs, func(other Ref) bool { return other.Name == r.Name && other.ID() == r.ID() })
+}
 
 // Key returns the object's namespace and name.
 func (r Ref) Key() types.NamespacedName {

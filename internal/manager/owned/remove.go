@@ -65,13 +65,13 @@ func (k *Keeper) WatchShared(ctx context.Context, receipt *Receipt) error {
 	return nil
 }
 
-// heirs returns, for each shared object, another CSV that wants it. One that is being replaced wants nothing.
-func (k *Keeper) heirs(ctx context.Context, except types.NamespacedName) (map[Ref]types.NamespacedName, error) {
+// heirs returns, by the ID of each shared object, another CSV that wants it. One that is being replaced wants nothing.
+func (k *Keeper) heirs(ctx context.Context, except types.NamespacedName) (map[string]types.NamespacedName, error) {
 	receipts, err := k.Receipts.All(ctx)
 	if err != nil {
 		return nil, err
 	}
-	heirs := map[Ref]types.NamespacedName{}
+	heirs := map[string]types.NamespacedName{}
 	for _, receipt := range receipts {
 		csv := &v1alpha1.ClusterServiceVersion{}
 		if err := k.Cache.Get(ctx, receipt.CSV(), csv, client.UnsafeDisableDeepCopy); apierrors.IsNotFound(err) || receipt.CSV() == except {
@@ -83,17 +83,17 @@ func (k *Keeper) heirs(ctx context.Context, except types.NamespacedName) (map[Re
 			continue
 		}
 		for _, ref := range receipt.Shared {
-			heirs[ref] = receipt.CSV()
+			heirs[ref.ID()] = receipt.CSV()
 		}
 	}
 	return heirs, nil
 }
 
 // remove fails if the object has changed since it was cached, as a successor may just have taken it over.
-func (k *Keeper) remove(ctx context.Context, found Found, heirs map[Ref]types.NamespacedName) error {
+func (k *Keeper) remove(ctx context.Context, found Found, heirs map[string]types.NamespacedName) error {
 	version := found.Object.GetResourceVersion()
 	labels, annotations := map[string]any{}, map[string]any{install.OwnerAnnotation: nil}
-	if heir, inherited := heirs[found.Ref]; inherited {
+	if heir, inherited := heirs[found.ID()]; inherited {
 		for key, value := range install.OwnerLabels(install.CSVKind.Kind, heir) {
 			labels[key] = value
 		}

@@ -146,14 +146,17 @@ func (k *Keeper) Labelled(ctx context.Context, label string) ([]Found, error) {
 	kinds := k.watches.kinds
 	k.watches.mu.Unlock()
 	var found []Found
+	seen := map[types.UID]bool{} // A kind may be watched in several versions.
 	for _, kind := range kinds {
 		_, list := cachedForm(kind)
 		if err := k.Cache.List(ctx, list, client.MatchingFields{tagIndex: label}); err != nil {
 			return nil, err
 		}
 		if err := meta.EachListItem(list, func(item runtime.Object) error {
-			object := item.(client.Object)
-			found = append(found, Found{NewRef(kind, object.GetNamespace(), object.GetName()), object})
+			if object := item.(client.Object); !seen[object.GetUID()] {
+				seen[object.GetUID()] = true
+				found = append(found, Found{NewRef(kind, object.GetNamespace(), object.GetName()), object})
+			}
 			return nil
 		}); err != nil {
 			return nil, err

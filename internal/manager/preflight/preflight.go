@@ -74,7 +74,12 @@ func GatherFor(ctx context.Context, c client.Client, config *rest.Config, next *
 		} else if err != nil {
 			return live, fmt.Errorf("read CustomResourceDefinition %s: %w", crd.Name, err)
 		}
-		live.CRDs[crd.Name] = Stored(ctx, c, current, crd)
+		stored := Stored(ctx, c, current, crd)
+		var err error
+		if stored.LostInMigration, err = LostInMigration(ctx, c, config, current, crd); err != nil && !stored.Empty {
+			stored.MigrationUntried = err.Error()
+		}
+		live.CRDs[crd.Name] = stored
 	}
 	return live, ctx.Err()
 }
@@ -152,15 +157,28 @@ func isEmpty(ctx context.Context, reader client.Reader, crd *install.CRD) bool {
 
 // Each visits every resource of a CRD, as read in one version.
 func Each(ctx context.Context, reader client.Reader, crd *install.CRD, version string, visit func(*unstructured.Unstructured) error) error {
+	return pages(ctx, reader, crd, version, func(resources []*unstructured.Unstructured) error {
+		for _, resource := range resources {
+			if err := visit(resource); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func pages(ctx context.Context, reader client.Reader, crd *install.CRD, version string, visit func([]*unstructured.Unstructured) error) error {
 	for token := ""; ; {
 		page, err := list(ctx, reader, crd, version, client.Limit(pageSize), client.Continue(token))
 		if err != nil {
 			return err
 		}
-		for i := range page.Items {
-			if err := visit(&page.Items[i]); err != nil {
-				return err
-			}
+		resources := make([]*unstructured.Unstructured, len(page.Items))
+		for i := range resources {
+			resources[i] = &page.Items[i]
+		}
+		if err := visit(resources); err != nil {
+			return err
 		}
 		if token = page.GetContinue(); token == "" {
 			return nil
