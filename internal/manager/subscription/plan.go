@@ -13,6 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"operon.dev/operon/internal/install"
+	"operon.dev/operon/internal/manager/content"
+	"operon.dev/operon/internal/resolve"
 )
 
 // Annotations of a plan.
@@ -107,8 +109,10 @@ func (p *pass) dependencies() []dependencies {
 			continue
 		}
 		for _, spec := range specs {
+			// Whoever may approve the plan can write this list, and need not be one who may make Subscriptions.
+			spec.Config = nil
 			switch {
-			case !p.running[spec.StartingCSV]:
+			case !slices.ContainsFunc(d.plan.Status.BundleLookups, func(l v1alpha1.BundleLookup) bool { return describes(l, spec) }), !p.running[spec.StartingCSV]:
 				d.pending = append(d.pending, spec)
 			case !slices.ContainsFunc(p.views, func(v *view) bool { return v.Spec.Package == spec.Package }):
 				name := strings.Join([]string{spec.Package, spec.Channel, spec.CatalogSource, spec.CatalogSourceNamespace}, "-")
@@ -123,4 +127,13 @@ func (p *pass) dependencies() []dependencies {
 		}
 	}
 	return all
+}
+
+// describes reports whether a lookup is that of the bundle which a Subscription starts with.
+func describes(lookup v1alpha1.BundleLookup, spec v1alpha1.SubscriptionSpec) bool {
+	properties, _ := content.ParseProperties(lookup.Properties)
+	o, err := resolve.NewOperator(lookup.Identifier, properties)
+	source := lookup.CatalogSourceRef
+	return err == nil && o.Name == spec.StartingCSV && o.Package == spec.Package &&
+		source != nil && source.Name == spec.CatalogSource && source.Namespace == spec.CatalogSourceNamespace
 }
