@@ -21,6 +21,7 @@ import (
 
 	"operon.dev/operon/internal/bundle/bundletest"
 	"operon.dev/operon/internal/image"
+	"operon.dev/operon/internal/install"
 	"operon.dev/operon/internal/manager"
 	"operon.dev/operon/internal/manager/catalogsource"
 	"operon.dev/operon/internal/manager/managertest"
@@ -140,7 +141,12 @@ func TestReplicas(t *testing.T) {
 	managertest.Await(home, packageserver.SecretName, func(s *corev1.Secret) bool { return s.UID != authority.UID })
 	serves()
 
-	// The new leader finds every status as it would write it.
+	// The new leader finds every status and label as it would write it.
+	for _, pkg := range []string{"red", "blue"} {
+		label := install.ComponentLabel(install.OperatorName(pkg, n.Name))
+		sub := managertest.Await(n.Namespace, pkg, func(sub *v1alpha1.Subscription) bool { return metav1.HasLabel(sub.ObjectMeta, label) })
+		plan = managertest.Await(n.Namespace, sub.Status.InstallPlanRef.Name, func(plan *v1alpha1.InstallPlan) bool { return metav1.HasLabel(plan.ObjectMeta, label) })
+	}
 	first.stop()
 	leads(second)
 	busy := tenant{env.Namespace(t)}

@@ -11,6 +11,7 @@ package managertest
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"log"
@@ -22,6 +23,8 @@ import (
 
 	"github.com/go-logr/logr"
 	"github.com/google/go-containerregistry/pkg/registry"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/transport"
 	"k8s.io/klog/v2"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -43,6 +46,8 @@ type Env struct {
 	Registry string
 	// Options are those of the next StartManager.
 	Options manager.Options
+	// Wrap, if set, sees the requests of the next StartManager's manager.
+	Wrap transport.WrapperFunc
 
 	registry *httptest.Server
 	stop     func() error
@@ -97,8 +102,10 @@ func (e *Env) close() error {
 func (e *Env) StartManager() {
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error, 1)
+	config := rest.CopyConfig(e.Embedded.Config)
+	config.Wrap(e.Wrap)
 	go func(options manager.Options) {
-		err := manager.Run(ctx, e.Embedded.Config, options)
+		err := manager.Run(ctx, config, options)
 		if ctx.Err() == nil {
 			fmt.Fprintln(os.Stderr, "the manager stopped:", err)
 		}
@@ -110,7 +117,7 @@ func (e *Env) StartManager() {
 	}
 }
 
-// StopManager stops the manager and waits for it. It is for an Env of one's own, from Start.
+// StopManager stops the manager and waits for it. It is for an Env of one's own, or a test that is not parallel.
 func (e *Env) StopManager() error {
 	stop := e.stop
 	if e.stop = nil; stop == nil {
@@ -153,6 +160,8 @@ func Shared(t testing.TB) *Env {
 
 // Main runs a package's tests, stops the shared Env if one of them started it, and exits.
 func Main(m *testing.M) {
+	// These tests mostly wait, so more of them run at once than there are cores. The command line has the last word.
+	_ = flag.Set("test.parallel", "6")
 	status := m.Run()
 	if shared != nil {
 		if err := shared.close(); err != nil {

@@ -1,4 +1,5 @@
-// Package scenarios tests the manager's install side as its users meet it, on one embedded cluster with simulated pods.
+// Package scenarios tests the manager's install side as its users meet it, on one embedded cluster.
+// Pods are simulated, but for those that must answer: they run testdata/operator.
 package scenarios
 
 import (
@@ -12,17 +13,22 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+	"sigs.k8s.io/yaml"
 
 	"operon.dev/operon/internal/bundle"
 	"operon.dev/operon/internal/bundle/bundletest"
 	"operon.dev/operon/internal/install"
 	"operon.dev/operon/internal/manager/installplan"
 	"operon.dev/operon/internal/manager/managertest"
+	"operon.dev/operon/internal/manifest"
 	"operon.dev/operon/internal/testenv"
 )
 
@@ -51,6 +57,9 @@ func withGroup(t *testing.T, spec operatorsv1.OperatorGroupSpec) space {
 	n.addGroup(spec)
 	return n
 }
+
+// alone starts a test that has the cluster and the manager to itself, in a namespace with no group.
+func alone(t *testing.T) space { return space{managertest.Shared(t).BareNamespace(t)} }
 
 func (n space) addGroup(spec operatorsv1.OperatorGroupSpec) {
 	n.T.Helper()
@@ -218,6 +227,161 @@ var neverStarts = bundletest.Deployment(func(spec *appsv1.DeploymentSpec) {
 	spec.Template.Spec.PriorityClassName, spec.ProgressDeadlineSeconds = "missing", new(int32(1))
 })
 
+// version is one of the CRD Red, with the schemas of its spec's fields in YAML.
+type version struct{ name, fields string }
+
+// redCRD stores the first version.
+func (n space) redCRD(versions ...version) *install.CRD {
+	n.T.Helper()
+	var names []string
+	for _, v := range versions {
+		names = append(names, v.name)
+	}
+	crd := bundletest.NewCRD(n.apiGroup(), "Red", names...)
+	for i, v := range versions {
+		crd.Spec.Versions[i].Schema = nil
+		n.Must(yaml.UnmarshalStrict([]byte("openAPIV3Schema: {type: object, properties: {spec: {type: object, properties: {"+v.fields+"}}}}"), &crd.Spec.Versions[i].Schema))
+	}
+	return crd
+}
+
+func (n space) defines(versions ...version) bundletest.Option {
+	return bundletest.Owns(n.redCRD(versions...))
+}
+
+// ownsRed adds a CRD that takes any fields.
+func (n space) ownsRed() bundletest.Option { return bundletest.CRD(n.apiGroup(), "Red", "v1") }
+
+// specOf reads a resource's spec as one version.
+func (n space) specOf(version, name string) any {
+	n.T.Helper()
+	return n.readResource(version, name).Object["spec"]
+}
+
+// kubectlApply applies YAML in the namespace.
+func (n space) kubectlApply(text string) {
+	n.T.Helper()
+	objects, err := manifest.Parse("", []byte(text))
+	n.Must(err)
+	c := *n.Client
+	c.Namespace = n.Name
+	_, err = c.ApplyAll(n.T.Context(), objects, false)
+	n.Must(err)
+}
+
+func (n space) rollBack(to string) {
+	n.T.Helper()
+	edit(n, "red", func(s *v1alpha1.Subscription) {
+		s.Annotations = map[string]string{install.VersionAnnotation: to, install.RollbackAnnotation: to}
+	})
+}
+
+func (n space) retarget(spec operatorsv1.OperatorGroupSpec) {
+	n.T.Helper()
+	edit(n, managertest.GroupName, func(g *operatorsv1.OperatorGroup) { g.Spec = spec })
+}
+
+func targeting(spaces ...space) (spec operatorsv1.OperatorGroupSpec) {
+	for _, n := range spaces {
+		spec.TargetNamespaces = append(spec.TargetNamespaces, n.Name)
+	}
+	return spec
+}
+
+// annotate sets an annotation, or removes it if the value is empty.
+func annotate[T any, P pointer[T]](n space, name, key, value string) {
+	n.T.Helper()
+	edit(n, name, func(object P) {
+		annotations := install.Merged(object.GetAnnotations(), map[string]string{key: value})
+		if value == "" {
+			delete(annotations, key)
+		}
+		object.SetAnnotations(annotations)
+	})
+}
+
+// returns deletes an object, and waits for another of its name.
+func returns[T any, P pointer[T]](n space, name string) P {
+	n.T.Helper()
+	old := get[T, P](n, name)
+	n.Delete(old)
+	return await(n, name, func(object P) bool { return object.GetUID() != old.GetUID() })
+}
+
+// only returns the name of a CSV's one object of a kind that is not its OperatorCondition's.
+func (n space) only(name string, kind schema.GroupVersionKind) string {
+	n.T.Helper()
+	found := slices.DeleteFunc(n.owned(name, kind), func(object string) bool { return object == kind.Kind+" "+name })
+	if len(found) != 1 {
+		n.T.Fatalf("%s has %v", name, found)
+	}
+	return strings.TrimPrefix(found[0], kind.Kind+" ")
+}
+
+// grant gives a user or service account rules in the namespace, or with clusterWide in the whole cluster.
+func (n space) grant(subject rbacv1.Subject, clusterWide bool, rules ...rbacv1.PolicyRule) {
+	n.T.Helper()
+	meta := named(n.Name + "-" + install.ShortHash(install.Hash([]any{subject, rules})))
+	if clusterWide {
+		n.Create(&rbacv1.ClusterRole{ObjectMeta: meta, Rules: rules})
+		n.Create(&rbacv1.ClusterRoleBinding{ObjectMeta: meta, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: meta.Name}, Subjects: []rbacv1.Subject{subject}})
+		return
+	}
+	n.Create(&rbacv1.Role{ObjectMeta: meta, Rules: rules})
+	n.Create(&rbacv1.RoleBinding{ObjectMeta: meta, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: meta.Name}, Subjects: []rbacv1.Subject{subject}})
+}
+
+func (n space) account(name string) rbacv1.Subject {
+	return rbacv1.Subject{Kind: rbacv1.ServiceAccountKind, Namespace: n.Name, Name: name}
+}
+
+// as returns a client with the rights of one of the namespace's service accounts.
+func (n space) as(account string) client.Client {
+	config := rest.CopyConfig(n.Embedded.Config)
+	config.Impersonate.UserName = "system:serviceaccount:" + n.Name + ":" + account
+	c, err := client.New(config, client.Options{Scheme: n.Client.Scheme(), Mapper: n.Client.RESTMapper()})
+	n.Must(err)
+	return c
+}
+
+// fails waits until something fails with an error that holds some text.
+func (n space) fails(text string, try func() error) {
+	n.T.Helper()
+	testenv.Eventually(n.T, func() error {
+		if got := fmt.Sprint(try()); !strings.Contains(got, text) {
+			return fmt.Errorf("got the error %s, want one with %q", got, text)
+		}
+		return nil
+	})
+}
+
+// metric returns the value of the series with those label values, or -1.
+func (n space) metric(name string, labels ...string) float64 {
+	families, err := metrics.Registry.Gather()
+	n.Must(err)
+	for _, family := range families {
+		for _, series := range family.Metric {
+			var values []string
+			for _, label := range series.Label {
+				values = append(values, label.GetValue())
+			}
+			if family.GetName() == name && !slices.ContainsFunc(labels, func(label string) bool { return !slices.Contains(values, label) }) {
+				return series.GetGauge().GetValue() + series.GetCounter().GetValue()
+			}
+		}
+	}
+	return -1
+}
+
+func configMap(name, value string) bundletest.Option {
+	return bundletest.YAML(fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {name: %s}, data: {key: %s}}", name, value))
+}
+
+var (
+	after1, after2 = bundletest.Replaces("1.0.0"), bundletest.Replaces("2.0.0")
+	everywhere     = operatorsv1.OperatorGroupSpec{}
+)
+
 func (n space) resource(version, name string, spec map[string]any) *unstructured.Unstructured {
 	resource := &unstructured.Unstructured{Object: map[string]any{"spec": spec}}
 	resource.SetGroupVersionKind(schema.GroupVersionKind{Group: n.apiGroup(), Version: version, Kind: "Red"})
@@ -264,4 +428,9 @@ func equal(t testing.TB, what string, got any, want string) {
 	if fmt.Sprint(got) != want {
 		t.Errorf("%s: got %v, want %s", what, got, want)
 	}
+}
+
+func (n space) awaitMetric(name string, want float64, labels ...string) {
+	n.T.Helper()
+	n.eventually(fmt.Sprint(name, labels), func() any { return n.metric(name, labels...) }, fmt.Sprint(want))
 }
