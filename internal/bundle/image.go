@@ -89,10 +89,19 @@ func (b *Bundle) Image() (v1.Image, error) {
 	return image.FromFiles(files, b.Labels())
 }
 
+// ImageIn is Image with the media types of a format.
+func (b *Bundle) ImageIn(format image.Format) (v1.Image, error) {
+	img, err := b.Image()
+	if err != nil {
+		return nil, err
+	}
+	return format.Convert(img)
+}
+
 // Publish builds the bundle's image and pushes it to ref or, without push, keeps it in the local store.
 // It returns the reference by digest.
-func (b *Bundle) Publish(ctx context.Context, client *image.Client, ref string, push bool) (string, error) {
-	img, err := b.Image()
+func (b *Bundle) Publish(ctx context.Context, client *image.Client, ref string, format image.Format, push bool) (string, error) {
+	img, err := b.ImageIn(format)
 	if err != nil {
 		return "", err
 	}

@@ -9,11 +9,13 @@ import (
 	"path"
 	"slices"
 
+	"github.com/operator-framework/api/pkg/operators/v1alpha1"
+
 	"operon.dev/operon/internal/manifest"
 )
 
-// PackageManifests is an operator in the format that came before bundles: a package file, and a flat directory
-// for each version.
+// PackageManifests is an operator in the format that came before bundles: a package file, and either a
+// directory for each version or, as operator-courier first had it, the manifests of all versions beside it.
 type PackageManifests struct {
 	Name string `json:"packageName"`
 	// DefaultChannel is the only channel if the file names none.
@@ -21,6 +23,8 @@ type PackageManifests struct {
 	Channels       []PackageChannel `json:"channels"`
 
 	Source manifest.Source `json:"-"`
+	// Flat is set if the versions have no directories of their own.
+	Flat bool `json:"-"`
 	// Bundles are in the order of their directories. Each lists the channels whose head reaches it, which may be none.
 	Bundles []*Bundle `json:"-"`
 	// Faults are what is wrong with the channels: a missing head or replaced version, a cycle, a bad default.
@@ -80,15 +84,17 @@ func ReadPackage(fsys fs.FS, location string) (*PackageManifests, error) {
 		if isHidden(entry.Name()) || !isDir(fsys, entry.Name()) {
 			continue
 		}
-		b, err := p.readVersion(fsys, location, entry.Name())
-		if err != nil {
+		if err := p.readVersion(fsys, location, entry.Name()); err != nil {
 			errs = append(errs, err)
-			continue
 		}
-		p.Bundles = append(p.Bundles, b)
 	}
 	if len(errs) > 0 {
 		return nil, errors.Join(errs...)
+	}
+	if p.Flat = len(p.Bundles) == 0; p.Flat {
+		if err := p.readFlat(newReader(fsys, location)); err != nil {
+			return nil, err
+		}
 	}
 	p.WalkChannels()
 	return p, nil
@@ -116,26 +122,76 @@ func readPackageFile(r *reader) (*PackageManifests, error) {
 	return p, nil
 }
 
-func (p *PackageManifests) readVersion(fsys fs.FS, location, dir string) (*Bundle, error) {
+func (p *PackageManifests) readVersion(fsys fs.FS, location, dir string) error {
 	version, err := fs.Sub(fsys, dir)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	r := newReader(version, path.Join(location, dir))
 	b, err := r.readManifests(".")
 	if err != nil {
-		return nil, err
+		return err
 	}
-	b.Package, b.DefaultChannel, b.Origin = p.Name, p.DefaultChannel, r.origin
+	return p.add(b, r.origin)
+}
+
+// hubSettings is the file by which OperatorHub's pipeline is told about a package.
+const hubSettings = "ci.yaml"
+
+// readFlat gives each CSV the CRDs that it owns, and every object that no CSV owns.
+func (p *PackageManifests) readFlat(r *reader) error {
+	objects, err := r.readObjects(".", path.Base(p.Source.File), hubSettings)
+	if err != nil {
+		return err
+	}
+	var versions []*Bundle
+	var others []manifest.Object
+	for _, object := range objects {
+		if object.GetKind() != CSVKind {
+			others = append(others, object)
+			continue
+		}
+		b := &Bundle{}
+		if err := b.SetCSV(object); err != nil {
+			return err
+		}
+		versions = append(versions, b)
+	}
+	for _, b := range versions {
+		for _, object := range others {
+			if b.owns(object) || !slices.ContainsFunc(versions, func(other *Bundle) bool { return other.owns(object) }) {
+				b.Objects = append(b.Objects, object)
+			}
+		}
+		origin := Origin{Location: r.origin.Location, Files: map[string][]byte{}}
+		for _, object := range b.Manifests() {
+			origin.Files[object.Source.File] = r.origin.Files[object.Source.File]
+		}
+		if err := p.add(b, origin); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *Bundle) owns(object manifest.Object) bool {
+	return object.GetKind() == CRDKind && slices.ContainsFunc(b.CSV.Spec.CustomResourceDefinitions.Owned, func(owned v1alpha1.CRDDescription) bool {
+		return slices.Contains(DefinedAPIs(object), DescribedAPI(owned))
+	})
+}
+
+func (p *PackageManifests) add(b *Bundle, origin Origin) error {
+	b.Package, b.DefaultChannel, b.Origin = p.Name, p.DefaultChannel, origin
 	if i := slices.IndexFunc(b.Objects, IsScorecardConfig); i >= 0 {
 		data, err := manifest.Marshal(b.Objects[i])
 		if err != nil {
-			return nil, err
+			return err
 		}
 		b.SetExtra(ScorecardFile, data)
 		b.Objects = slices.Delete(b.Objects, i, i+1)
 	}
-	return b, nil
+	p.Bundles = append(p.Bundles, b)
+	return nil
 }
 
 // IsScorecardConfig reports whether an object configures scorecard tests.
@@ -150,7 +206,7 @@ func (p *PackageManifests) WalkChannels() {
 	byName := map[string]*Bundle{}
 	for _, b := range p.Bundles {
 		if first, twice := byName[b.Name()]; twice {
-			fault("%s is in both %s and %s; remove or rename one", b.Name(), first.Origin.Location, b.Origin.Location)
+			fault("%s is in both %s and %s; remove or rename one", b.Name(), first.RawCSV.Source, b.RawCSV.Source)
 		}
 		byName[b.Name()] = b
 	}
@@ -168,7 +224,7 @@ func (p *PackageManifests) WalkChannels() {
 		for name != "" || len(seen) == 0 {
 			b := byName[name]
 			if b == nil {
-				fault("channel %s: no directory holds %q, which is %s; add that version or correct the name", channel.Name, name, namedBy)
+				fault("channel %s: no CSV is named %q, which is %s; add that version or correct the name", channel.Name, name, namedBy)
 				break
 			}
 			if seen[name] {
@@ -183,6 +239,17 @@ func (p *PackageManifests) WalkChannels() {
 			name, namedBy = b.CSV.Spec.Replaces, "replaced by "+name
 		}
 	}
+}
+
+func readOnlyVersion(dir string) (*Bundle, error) {
+	p, err := ReadPackage(os.DirFS(dir), dir)
+	if err != nil {
+		return nil, err
+	}
+	if len(p.Bundles) != 1 {
+		return nil, fmt.Errorf("%s holds package manifests of %d versions; name one version's directory, or convert them with `operon pkgman-to-bundle`", dir, len(p.Bundles))
+	}
+	return p.Bundles[0], nil
 }
 
 // readVersionDir reads the whole package, since a version's channels follow from the versions after it.

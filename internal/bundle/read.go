@@ -2,12 +2,12 @@ package bundle
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
@@ -73,7 +73,7 @@ func ReadDir(dir string) (*Bundle, error) {
 	fsys := os.DirFS(dir)
 	if !isDir(fsys, ManifestsDir) {
 		if IsPackage(fsys) {
-			return nil, fmt.Errorf("%s holds package manifests of several versions; name one version's directory", dir)
+			return readOnlyVersion(dir)
 		}
 		if parent := filepath.Join(dir, ".."); IsPackage(os.DirFS(parent)) {
 			return readVersionDir(parent, dir)
@@ -117,6 +117,18 @@ func (r *reader) readFile(name string) ([]byte, error) {
 
 // readManifests reads a flat directory of objects.
 func (r *reader) readManifests(dir string) (*Bundle, error) {
+	objects, err := r.readObjects(dir)
+	if err != nil {
+		return nil, err
+	}
+	b, err := FromObjects("", objects)
+	if errors.Is(err, errNoCSV) {
+		return nil, r.source(dir).Errorf("%w", err)
+	}
+	return b, err
+}
+
+func (r *reader) readObjects(dir string, except ...string) ([]manifest.Object, error) {
 	entries, err := fs.ReadDir(r.fsys, dir)
 	if err != nil {
 		return nil, r.source(dir).Errorf("%w", err)
@@ -125,7 +137,7 @@ func (r *reader) readManifests(dir string) (*Bundle, error) {
 	for _, entry := range entries {
 		name := path.Join(dir, entry.Name())
 		file := &manifestFile{name: r.source(name).File}
-		if entry.IsDir() || isHidden(name) {
+		if entry.IsDir() || isHidden(name) || slices.Contains(except, name) {
 			r.origin.Ignored = append(r.origin.Ignored, file.name)
 			continue
 		}
@@ -147,14 +159,7 @@ func (r *reader) readManifests(dir string) (*Bundle, error) {
 			r.origin.Ignored = append(r.origin.Ignored, file.name)
 		}
 	}
-	if len(errs) > 0 {
-		return nil, errors.Join(errs...)
-	}
-	b, err := FromObjects("", objects)
-	if errors.Is(err, errNoCSV) {
-		return nil, r.source(dir).Errorf("%w", err)
-	}
-	return b, err
+	return objects, errors.Join(errs...)
 }
 
 type manifestFile struct {

@@ -8,6 +8,7 @@ import (
 
 	"operon.dev/operon/internal/bundle"
 	"operon.dev/operon/internal/bundle/validate"
+	"operon.dev/operon/internal/image"
 )
 
 func newBundleBuildCommand() *cobra.Command {
@@ -21,6 +22,8 @@ The same content gives the same digest. Without --push the image waits in the lo
 	}
 	tag := cmd.Flags().StringP("tag", "t", "", "the image's reference")
 	push := cmd.Flags().Bool("push", false, "push the image")
+	format := image.OCI
+	cmd.Flags().Var(&format, "format", "media types of the image")
 	skipValidation := cmd.Flags().Bool("skip-validation", false, "build a bundle that is not valid")
 	_ = cmd.MarkFlagRequired("tag")
 	registry, output := addRegistryFlags(cmd.Flags()), addOutputFlag(cmd)
@@ -41,7 +44,7 @@ The same content gives the same digest. Without --push the image waits in the lo
 		if err != nil {
 			return err
 		}
-		pinned, err := b.Publish(cmd.Context(), client, *tag, *push)
+		pinned, err := b.Publish(cmd.Context(), client, *tag, format, *push)
 		if err != nil {
 			return err
 		}

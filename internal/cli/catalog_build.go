@@ -29,7 +29,7 @@ Without --push or --tarball the image waits in the local store for 'operon push'
 	cmd.Flags().StringVar(&destination.tarball, "tarball", "", "write the image to this `file`, for docker load, podman load or skopeo")
 	cmd.Flags().StringVar(&contents.base, "base", "", "`image` with /bin/opm to serve from, in place of Operon's server")
 	cmd.Flags().BoolVar(&contents.dataOnly, "data-only", false, "leave out the server; OLM v0 then needs extractContent")
-	contents.addPlatformFlag(cmd)
+	contents.addFlags(cmd)
 	cmd.MarkFlagsMutuallyExclusive("base", "data-only", "platform")
 	_ = cmd.MarkFlagRequired("tag")
 	output := addOutputFlag(cmd)
@@ -66,9 +66,11 @@ type catalogImage struct {
 	base      string
 	platforms []string
 	dataOnly  bool
+	format    image.Format
 }
 
-func (i *catalogImage) addPlatformFlag(cmd *cobra.Command) {
+func (i *catalogImage) addFlags(cmd *cobra.Command) {
+	cmd.Flags().Var(&i.format, "format", "media types of the image (default: the base's, or oci)")
 	cmd.Flags().StringSliceVar(&i.platforms, "platform", nil, "platforms of the server (default: Linux on this architecture; from macOS, amd64 and arm64)")
 }
 
@@ -93,5 +95,8 @@ func (i *catalogImage) build(cmd *cobra.Command, client *image.Client, c *catalo
 		artifact, err = servable.Build(cmd.Context(), c, options)
 		return err
 	})
-	return artifact, err
+	if err != nil {
+		return nil, err
+	}
+	return i.format.Apply(artifact)
 }

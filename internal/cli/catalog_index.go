@@ -82,7 +82,7 @@ func addIndexJob(cmd *cobra.Command, flags catalogFlags, edit indexEdit) *indexJ
 	f.BoolVar(&job.options.Permissive, "permissive", false, "pass over a bundle or package that does not fit, with a note")
 	f.BoolVar(&job.generate, "generate", false, "write the directory "+index.Dir+" and a Dockerfile, in place of an image")
 	f.StringVarP(&job.dockerfile, "out-dockerfile", "d", "index.Dockerfile", "name of that Dockerfile")
-	job.addPlatformFlag(cmd)
+	job.addFlags(cmd)
 	for _, name := range []string{"debug", "enable-alpha"} {
 		f.Bool(name, false, "")
 		_ = f.MarkDeprecated(name, "it has no effect")

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"operon.dev/operon/internal/bundle/convert"
+	"operon.dev/operon/internal/image"
 )
 
 func newPkgmanToBundleCommand() *cobra.Command {
@@ -47,7 +48,7 @@ Each is put in every channel whose head leads to it.`,
 				break
 			}
 			if c.Image = *base + ":" + c.Version; len(words) == 0 {
-				_, err = c.Bundle.Publish(cmd.Context(), client, c.Image, false)
+				_, err = c.Bundle.Publish(cmd.Context(), client, c.Image, image.OCI, false)
 			} else {
 				build := exec.CommandContext(cmd.Context(), words[0], append(words[1:], c.Image)...)
 				build.Dir, build.Stdout, build.Stderr = c.Dir, cmd.ErrOrStderr(), cmd.ErrOrStderr()

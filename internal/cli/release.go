@@ -49,7 +49,7 @@ A published version never changes, and an interrupted release is safe to repeat.
 	flags.Lookup("platform").Usage = "platforms to build for (default: linux/amd64, and Linux on this architecture)"
 	_, _ = cmd.MarkFlagRequired("version"), cmd.MarkFlagRequired("registry")
 	cmd.MarkFlagsMutuallyExclusive("withdraw", "channels")
-	for _, buildOnly := range []string{"base", "format", "file", "build-arg", "label"} {
+	for _, buildOnly := range []string{"base", "file", "build-arg", "label"} {
 		cmd.MarkFlagsMutuallyExclusive("promote", "withdraw", buildOnly)
 	}
 

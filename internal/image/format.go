@@ -93,6 +93,23 @@ func (f Format) Convert(img v1.Image) (v1.Image, error) {
 	return mutate.ConfigFile(converted, config)
 }
 
+// Apply is Convert for an image or an index. The zero Format leaves it as it is.
+func (f Format) Apply(a Artifact) (Artifact, error) {
+	if current, err := FormatOf(a); err != nil || f == "" || f == current {
+		return a, err
+	}
+	images, err := Images(a)
+	if err != nil {
+		return nil, err
+	}
+	for i := range images {
+		if images[i], err = f.Convert(images[i]); err != nil {
+			return nil, err
+		}
+	}
+	return Index(images...)
+}
+
 type retypedLayer struct {
 	v1.Layer
 	mediaType types.MediaType

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 
 	"operon.dev/operon/internal/atomicfs"
 	"operon.dev/operon/internal/bundle"
@@ -15,7 +16,7 @@ import (
 
 // Converted is one version of package manifests, as a bundle.
 type Converted struct {
-	// Version is the name of the directory that it came from.
+	// Version is the name of the directory that it came from, or else the CSV's version.
 	Version string `json:"version"`
 	// Dir holds bundle/ and bundle.Dockerfile.
 	Dir      string   `json:"dir"`
@@ -48,6 +49,12 @@ func Package(dir, out string) (converted []Converted, warnings []string, err err
 		}
 		warnings = append(warnings, leftOut(b)...)
 		version := path.Base(b.Origin.Location)
+		if p.Flat {
+			version = b.Version().String()
+		}
+		if slices.ContainsFunc(converted, func(c Converted) bool { return c.Version == version }) {
+			return nil, nil, b.RawCSV.Errorf("another CSV has version %s too; change one, or give each a directory", version)
+		}
 		if err := addFiles(all, "bundle-"+version, b); err != nil {
 			return nil, nil, err
 		}

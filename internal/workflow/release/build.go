@@ -147,7 +147,7 @@ func (r *release) buildBundle(ctx context.Context, options bundlegen.Options) (c
 	if err := validate.Bundle(b).Err(); err != nil {
 		return candidate{}, err
 	}
-	img, err := b.Image()
+	img, err := b.ImageIn(r.Build.Format)
 	if err != nil {
 		return candidate{}, err
 	}

@@ -289,6 +289,9 @@ func (r *release) buildCatalog(ctx context.Context, c *catalog.Catalog) (err err
 	if err != nil {
 		return err
 	}
+	if artifact, err = r.Build.Format.Apply(artifact); err != nil {
+		return err
+	}
 	// The version's tag keeps the catalog as it first was, also from a registry's garbage collection.
 	snapshot := r.catalogRef(tagOf(r.version))
 	if _, err := r.client.Published(ctx, snapshot); errors.Is(err, image.ErrNotFound) && r.Action == Publish {

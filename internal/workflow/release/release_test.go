@@ -83,7 +83,7 @@ func (m *team) edit(file, old, replacement string) {
 
 func (m *team) try(o release.Options) (*release.Result, error) {
 	o.Registry, o.PullRegistry, o.CatalogBase = m.registry, "pull.example/team", m.operand
-	o.Build = build.Options{Client: m.client, Platforms: must(image.ParsePlatforms([]string{"linux/amd64"}))}
+	o.Build.Client, o.Build.Platforms = m.client, must(image.ParsePlatforms([]string{"linux/amd64"}))
 	return release.Run(m.Context(), m.project, o)
 }
 
@@ -156,6 +156,17 @@ func TestEverythingIsNamedByDigestInThePullRegistry(t *testing.T) {
 	if got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
+}
+
+func TestEveryImageHasTheChosenFormat(t *testing.T) {
+	m := newTeam(t)
+	m.release(release.Options{Version: "1.0.0", Build: build.Options{Format: image.Docker}})
+	for _, ref := range []string{"/doo:v1.0.0", "/doo-bundle:v1.0.0", "/doo-catalog:latest"} {
+		if format := must(image.FormatOf(must(m.client.Fetch(t.Context(), m.registry+ref)))); format != image.Docker {
+			t.Errorf("%s is in the format %s", ref, format)
+		}
+	}
+	m.wantGraph("stable*: 1.0.0")
 }
 
 func TestChannelsPromotionAndBackports(t *testing.T) {
