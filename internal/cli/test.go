@@ -2,23 +2,28 @@ package cli
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"operon.dev/operon/internal/home"
 	"operon.dev/operon/internal/project"
 	"operon.dev/operon/internal/workflow/gotest"
+	"operon.dev/operon/internal/workflow/sampletest"
 )
 
 func newTestCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "test [--context NAME] [PACKAGES] [GO-TEST-FLAGS]",
-		Short: "Run the project's Go tests on the embedded control plane",
+		Short: "Test the project on the embedded control plane",
 		Long: `Generate, then run go test. Suites that use envtest get the embedded etcd and API server, with no download.
 KUBECONFIG leads to a throwaway cluster, never to yours, and USE_EXISTING_CLUSTER is cleared.
-End-to-end suites, such as test/e2e, run only if they are named. Other arguments are those of go test.`,
+End-to-end suites, such as test/e2e, run only if they are named. Other arguments are those of go test.
+
+A Helm or Ansible operator is deployed to a throwaway cluster instead, where it must reconcile and then delete each sample.`,
 		Example: `  operon test
   operon test ./internal/controller -run Ready -v
   operon test --context kind-kind ./test/e2e`,
@@ -42,6 +47,12 @@ End-to-end suites, such as test/e2e, run only if they are named. Other arguments
 			return err
 		}
 		options.Stdout, options.Stderr, options.Progress = cmd.OutOrStdout(), cmd.ErrOrStderr(), reporter(cmd)
+		if p.Language() != "go" {
+			if len(args) > 0 {
+				return fmt.Errorf("in a %s project this command takes no arguments; to try the samples on a cluster of yours, use `operon up --context`", p.Language())
+			}
+			return sampletest.Run(cmd.Context(), p, sampletest.Options{Home: options.Home, Timeout: 5 * time.Minute, Output: options.Stdout, Progress: options.Progress})
+		}
 		return gotest.Run(cmd.Context(), p, options)
 	}
 	return cmd

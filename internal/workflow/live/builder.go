@@ -21,6 +21,7 @@ import (
 	"operon.dev/operon/internal/progress"
 	"operon.dev/operon/internal/project"
 	"operon.dev/operon/internal/project/generate"
+	"operon.dev/operon/internal/project/plugins"
 	"operon.dev/operon/internal/workflow/deploy"
 )
 
@@ -31,6 +32,9 @@ type builder struct {
 	lock        *flock.Flock
 	report      *progress.Reporter
 	warned      []string
+	// command starts the program's arguments.
+	command []string
+	edition int
 }
 
 // built is a project whose program and generated files are up to date.
@@ -38,6 +42,8 @@ type built struct {
 	project   *project.Project
 	manifests *deploy.Manifests
 	program   fs.FileInfo
+	// edition counts the builds of a project whose sources the program reads only when it starts.
+	edition int
 }
 
 func newBuilder(dir string, h home.Home, report *progress.Reporter) (*builder, error) {
@@ -50,7 +56,7 @@ func newBuilder(dir string, h home.Home, report *progress.Reporter) (*builder, e
 	if runtime.GOOS == "windows" {
 		name += ".exe"
 	}
-	b := &builder{dir: dir, output: filepath.Join(slot, name), home: h, lock: flock.New(filepath.Join(slot, "lock")), report: report}
+	b := &builder{dir: dir, output: filepath.Join(slot, name), home: h, lock: flock.New(filepath.Join(slot, "lock")), report: report, command: []string{name}}
 	if locked, err := b.lock.TryLock(); err != nil {
 		return nil, err
 	} else if !locked {
@@ -70,6 +76,10 @@ func (b *builder) build(ctx context.Context) (*built, error) {
 	compiled := make(chan error, 1)
 	go func() { compiled <- b.compile(ctx, p) }()
 	result := &built{project: p}
+	if p.Language() != "go" {
+		b.edition++
+		result.edition = b.edition
+	}
 	generated, generateErr := generate.Run(ctx, p, generate.Options{Home: b.home})
 	if generateErr == nil {
 		result.manifests, generateErr = deploy.Load(p, "")
@@ -94,7 +104,12 @@ func (b *builder) build(ctx context.Context) (*built, error) {
 }
 
 // compile uses the flags of an image's build, with which it then shares Go's cache.
-func (b *builder) compile(ctx context.Context, p *project.Project) error {
+func (b *builder) compile(ctx context.Context, p *project.Project) (err error) {
+	if kind := plugins.For(p); kind != nil {
+		b.command = []string{"operon-runtime", kind.Runtime().Command(), "run"}
+		b.output, err = gobuild.HostRuntime(ctx, b.home)
+		return err
+	}
 	cmd := exec.CommandContext(ctx, "go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-o", b.output, p.MainPackage())
 	cmd.Dir, cmd.Env = p.Dir, append([]string{"CGO_ENABLED=0"}, os.Environ()...)
 	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(os.Interrupt) }, 2*time.Second

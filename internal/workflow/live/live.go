@@ -64,9 +64,6 @@ type session struct {
 
 // Run runs until ctx ends. It fails only if the cluster cannot be prepared at first: what an edit can mend is reported, and waited out.
 func Run(ctx context.Context, p *project.Project, o Options) (err error) {
-	if language := p.Language(); language != "go" {
-		return fmt.Errorf("%s is a %s project, and only Go operators can be run", p.Dir, language)
-	}
 	s := &session{Options: o, embedded: cluster.IsEmbedded(o.Home, o.Cluster.Config), ports: ports{report: o.Progress}}
 	if s.builder, err = newBuilder(p.Dir, o.Home, o.Progress); err != nil {
 		return err

@@ -9,7 +9,6 @@ import (
 	"maps"
 	"net/netip"
 	"os"
-	"path/filepath"
 	"reflect"
 	"regexp"
 	"slices"
@@ -47,6 +46,7 @@ func podOf(m *deploy.Manifests) (*corev1.Pod, error) {
 // recipe is all that a start of the operator depends on.
 type recipe struct {
 	program fs.FileInfo
+	edition int
 	pod     *corev1.Pod
 	env     map[string]string
 	volumes map[string]podspec.Files
@@ -77,7 +77,7 @@ func (s *session) recipe(ctx context.Context, b *built, pod *corev1.Pod, certifi
 		},
 	}
 	container := &pod.Spec.Containers[0]
-	r = recipe{program: b.program, pod: pod, volumes: map[string]podspec.Files{}}
+	r = recipe{program: b.program, edition: b.edition, pod: pod, volumes: map[string]podspec.Files{}}
 	if r.env, err = resolver.Environment(container); err != nil {
 		return r, fmt.Errorf("the operator's environment: %w", err)
 	}
@@ -122,7 +122,7 @@ func (s *session) start(r recipe) error {
 	if s.NoWebhooks {
 		env = append(env, "ENABLE_WEBHOOKS=false")
 	}
-	args := []string{filepath.Base(s.builder.output)}
+	args := slices.Clone(s.builder.command)
 	for _, arg := range podspec.ExpandAll(slices.Concat(container.Command[min(1, len(container.Command)):], container.Args), r.env) {
 		if !electionFlag.MatchString(arg) {
 			args = append(args, files.Translate(arg))
