@@ -23,6 +23,9 @@ import (
 	"operon.dev/operon/internal/project/generate"
 )
 
+// patientStart is a default. envtest's own 20 seconds fail on a busy machine, where packages start their servers side by side.
+const patientStart = "KUBEBUILDER_CONTROLPLANE_START_TIMEOUT=2m"
+
 // Options say what to test.
 type Options struct {
 	Home home.Home
@@ -76,7 +79,7 @@ func Run(ctx context.Context, p *project.Project, o Options) (err error) {
 	test := exec.CommandContext(ctx, "go", append([]string{"test"}, args...)...)
 	test.Stdout, test.Stderr = o.Stdout, o.Stderr
 	test.Cancel, test.WaitDelay = func() error { return test.Process.Signal(os.Interrupt) }, 10*time.Second
-	test.Env = append(slices.DeleteFunc(os.Environ(), leadsElsewhere), "KUBECONFIG="+kubeconfig, "KUBEBUILDER_ASSETS="+assets)
+	test.Env = slices.Concat([]string{patientStart}, slices.DeleteFunc(os.Environ(), leadsElsewhere), []string{"KUBECONFIG=" + kubeconfig, "KUBEBUILDER_ASSETS=" + assets})
 	if err := test.Run(); err != nil {
 		return fmt.Errorf("go test: %w", err)
 	}
