@@ -49,7 +49,7 @@ func (r *reader) copy(s *stage, node *parser.Node, words []string) error {
 		}
 		for _, item := range found {
 			if strings.EqualFold(node.Value, "ADD") && archiveName.MatchString(item.dest) {
-				return errors.New("Operon does not unpack archives; unpack it in the project and COPY the files")
+				return errors.New("archives are not unpacked; unpack it in the project and COPY the files")
 			}
 		}
 		items = append(items, found...)
@@ -70,7 +70,7 @@ func (r *reader) copy(s *stage, node *parser.Node, words []string) error {
 func (r *reader) find(s *stage, from, pattern string) ([]copied, error) {
 	if from == "" {
 		if strings.Contains(pattern, "://") || strings.HasPrefix(pattern, "git@") {
-			return nil, errors.New("Operon downloads nothing; put the file in the project and COPY it")
+			return nil, errors.New("nothing is downloaded; put the file in the project and COPY it")
 		}
 		names, err := r.context.glob(pattern)
 		if err != nil {

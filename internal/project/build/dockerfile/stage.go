@@ -101,7 +101,7 @@ func (r *reader) apply(s *stage, node *parser.Node) error {
 	default:
 		edit := configEdit(keyword, words)
 		if edit == nil {
-			return errors.New("Operon cannot put this in an image")
+			return errors.New("this instruction is not supported")
 		}
 		s.edits = append(s.edits, edit)
 	}
