@@ -47,6 +47,7 @@ func build(p *project.Project, dir, image string) ([]manifest.Object, error) {
 
 	kustomizing.Lock()
 	defer kustomizing.Unlock()
+	defer files.unhush()
 	built, err := krusty.MakeKustomizer(options).Run(files, filepath.Join(root, dir))
 	if err != nil {
 		if cause := files.cause(); cause != nil {
@@ -116,6 +117,7 @@ type editedFS struct {
 	read []string
 	// broken is kept because kustomize reports an unreadable kustomization as a missing one.
 	broken error
+	stderr *os.File
 }
 
 func (f *editedFS) ReadFile(file string) ([]byte, error) {
@@ -145,7 +147,10 @@ func (f *editedFS) edited(file string, data []byte) ([]byte, error) {
 	if err := k.Unmarshal(content); err != nil {
 		return nil, fmt.Errorf("%s: %w", file, err)
 	}
-	modernize(&k)
+	k.FixKustomization()
+	if len(*k.CheckDeprecatedFields()) > 0 {
+		f.hush()
+	}
 	f.edit(file, &k)
 	// A list that is empty for now is no mistake, but kustomize refuses a kustomization with no field.
 	if k.MetaData == nil {
@@ -154,22 +159,17 @@ func (f *editedFS) edited(file string, data []byte) ([]byte, error) {
 	return json.Marshal(k)
 }
 
-// modernize rewrites the deprecated fields that have exact successors, or kustomize would warn of them on every command.
-//
-//nolint:staticcheck // Deprecated fields are its subject.
-func modernize(k *types.Kustomization) {
-	k.FixKustomization()
-	var first []types.Patch
-	for _, patch := range k.PatchesStrategicMerge {
-		if text := string(patch); IsManifest(text) {
-			first = append(first, types.Patch{Path: text})
-		} else {
-			first = append(first, types.Patch{Patch: text})
-		}
+// hush keeps kustomize from warning of deprecated fields on every command, which it does straight to os.Stderr.
+// Rewriting those fields would change the result, and vars has no successor that a program can derive.
+func (f *editedFS) hush() {
+	if f.stderr == nil {
+		f.stderr, os.Stderr = os.Stderr, nil
 	}
-	k.Patches, k.PatchesStrategicMerge = append(first, k.Patches...), nil
-	if k.CommonLabels != nil {
-		k.Labels, k.CommonLabels = append(k.Labels, types.Label{Pairs: k.CommonLabels, IncludeSelectors: true}), nil
+}
+
+func (f *editedFS) unhush() {
+	if f.stderr != nil {
+		os.Stderr = f.stderr
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	crdmarkers "sigs.k8s.io/controller-tools/pkg/crd/markers"
 	"sigs.k8s.io/controller-tools/pkg/markers"
 
+	"operon.dev/operon/internal/gomod"
 	"operon.dev/operon/internal/project"
 	"operon.dev/operon/internal/project/source"
 )
@@ -46,7 +47,7 @@ func newTypeIndex(p *project.Project, dir string) (*typeIndex, error) {
 		registry.Define(markerName, markers.DescribesType, kindMarker{}),
 		registry.Define(markerName, markers.DescribesField, fieldMarker{}))
 	return &typeIndex{
-		tree: tree, within: tree.Match(tree.Dir, source.Resolve(tree.Dir, dir)+"/..."),
+		tree: tree, within: tree.Match(tree.Dir, gomod.Resolve(tree.Dir, dir)+"/..."),
 		fset: token.NewFileSet(), collector: &markers.Collector{Registry: registry}, parsed: map[string]*goPackage{},
 	}, err
 }

@@ -50,7 +50,9 @@ type stage struct {
 	jobs []job
 	// inputs are the packages that can change the stage's output.
 	inputs []*source.Package
-	run    func(context.Context, []job) (*output, error)
+	// settings is whatever else can.
+	settings any
+	run      func(context.Context, []job) (*output, error)
 }
 
 // generator is the state of one run.

@@ -269,3 +269,31 @@ func TestThroughASymbolicLink(t *testing.T) {
 	}
 	in(t, projecttest.At(t, link)).writes(deepCopy, crd, role)
 }
+
+func TestRoleFollowsTheDockerfilesBuildTags(t *testing.T) {
+	t.Parallel()
+	w := in(t, projecttest.At(t, t.TempDir()))
+	w.Unpack(`
+-- PROJECT --
+version: "3"
+plugins: {rbac.operon.dev/v1: {}}
+-- go.mod --
+module example.com/op
+-- main.go --
+package main
+
+func main() {}
+-- fips.go --
+//go:build fips
+
+package main
+
+var _ = onlyWithTheTag
+`)
+	w.Project = w.Reloaded()
+	if _, err := w.try(); err != nil {
+		t.Fatal(err)
+	}
+	w.Write("Dockerfile", "FROM golang\nCOPY . .\nRUN go build -tags fips -o manager .\n")
+	w.fails("fips.go:5")
+}

@@ -21,6 +21,7 @@ import (
 	"sigs.k8s.io/controller-tools/pkg/rbac"
 	"sigs.k8s.io/controller-tools/pkg/webhook"
 
+	"operon.dev/operon/internal/gomod"
 	"operon.dev/operon/internal/manifest"
 	"operon.dev/operon/internal/project"
 	"operon.dev/operon/internal/project/source"
@@ -71,7 +72,7 @@ func OutputDir(p *project.Project, generator string) (string, error) {
 	if jobs = jobsNamed(jobs, generator); len(jobs) == 0 {
 		return "", err
 	}
-	dir, err := filepath.Rel(p.Dir, source.Resolve(jobs[0].Dir, string(jobs[0].Output.Config)))
+	dir, err := filepath.Rel(p.Dir, gomod.Resolve(jobs[0].Dir, string(jobs[0].Output.Config)))
 	return filepath.ToSlash(dir), err
 }
 
@@ -183,7 +184,7 @@ func (j job) header() ([]byte, error) {
 	if file == "" {
 		return nil, nil
 	}
-	data, err := os.ReadFile(source.Resolve(j.Dir, file))
+	data, err := os.ReadFile(gomod.Resolve(j.Dir, file))
 	if err != nil {
 		return nil, fmt.Errorf("read the headerFile of %s: %w", j.Name, err)
 	}
@@ -219,7 +220,7 @@ func (r memoryRule) Open(pkg *loader.Package, name string) (io.WriteCloser, erro
 	if pkg != nil {
 		dir = cmp.Or(string(r.job.Output.Code), filepath.Dir(pkg.GoFiles[0]))
 	}
-	file := &memoryFile{path: filepath.Join(source.Resolve(r.job.Dir, dir), name), files: r.files}
+	file := &memoryFile{path: filepath.Join(gomod.Resolve(r.job.Dir, dir), name), files: r.files}
 	file.WriteString(r.job.notice)
 	return file, nil
 }

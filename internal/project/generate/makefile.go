@@ -14,8 +14,8 @@ import (
 
 	"github.com/google/shlex"
 
+	"operon.dev/operon/internal/gomod"
 	"operon.dev/operon/internal/manifest"
-	"operon.dev/operon/internal/project/source"
 )
 
 // makefile holds as much of a Makefile as it takes to find the calls of controller-gen.
@@ -90,7 +90,7 @@ func (m *makefile) jobs(dir, arguments string) (jobs []job, skipped []string, er
 	if end := slices.IndexFunc(args, func(arg string) bool { return arg == "&&" || arg == ";" }); end >= 0 {
 		args, skipped = args[:end], []string{"`" + strings.Join(args[end+1:], " ") + "`"}
 	}
-	jobs, generators, err := parseJobs(source.Resolve(m.dir, strings.Trim(dir, `"`)), args)
+	jobs, generators, err := parseJobs(gomod.Resolve(m.dir, strings.Trim(dir, `"`)), args)
 	return jobs, append(generators, skipped...), err
 }
 
@@ -98,7 +98,7 @@ func (m *makefile) jobs(dir, arguments string) (jobs []job, skipped []string, er
 const maxNesting = 16
 
 func (m *makefile) read(file string, depth int) error {
-	data, err := os.ReadFile(source.Resolve(m.dir, file))
+	data, err := os.ReadFile(gomod.Resolve(m.dir, file))
 	if errors.Is(err, fs.ErrNotExist) || depth > maxNesting {
 		return nil
 	} else if err != nil {

@@ -16,12 +16,16 @@ import (
 
 	"operon.dev/operon/internal/manifest"
 	"operon.dev/operon/internal/project"
+	"operon.dev/operon/internal/project/build"
 	"operon.dev/operon/internal/project/source"
 )
 
 // markersStage makes the role and the webhook configurations.
 func (g *generator) markersStage(jobs []job) stage {
-	return stage{name: "markers", jobs: jobsNamed(jobs, "rbac", "webhook"), inputs: g.tree.Packages, run: g.generateFromMarkers}
+	return stage{
+		name: "markers", jobs: jobsNamed(jobs, "rbac", "webhook"), inputs: g.tree.Packages, settings: build.ProgramOf(g.project),
+		run: g.generateFromMarkers,
+	}
 }
 
 func (g *generator) generateFromMarkers(ctx context.Context, jobs []job) (*output, error) {

@@ -44,7 +44,7 @@ func (r record) holds(file string) bool {
 }
 
 func (g *generator) fingerprint(stage stage) (string, error) {
-	inputs := []any{g.tree.Fingerprint(stage.inputs), g.project.Plugins, g.project.MainPackage(), version.Operon()}
+	inputs := []any{g.tree.Fingerprint(stage.inputs), stage.settings, g.project.Plugins, version.Operon()}
 	// Builds from source all have the same version.
 	if program, err := os.Executable(); err == nil {
 		if info, err := os.Stat(program); err == nil {

@@ -12,6 +12,7 @@ import (
 	"operon.dev/operon/internal/home"
 	"operon.dev/operon/internal/manifest"
 	"operon.dev/operon/internal/project"
+	"operon.dev/operon/internal/project/build"
 	"operon.dev/operon/internal/project/plugin"
 	"operon.dev/operon/internal/project/plugins"
 	"operon.dev/operon/internal/project/source"
@@ -69,7 +70,8 @@ func Infer(ctx context.Context, p *project.Project, h home.Home) (*infer.Result,
 	if kind := plugins.For(p); kind != nil {
 		return plugin.Needs(ctx, p, kind)
 	}
-	options := infer.Options{Dir: p.Dir, Main: p.MainPackage()}
+	program := build.ProgramOf(p)
+	options := infer.Options{Dir: p.Dir, Main: program.Package, Tags: program.Tags}
 	if h.Cache != "" {
 		options.CacheDir = filepath.Join(h.Cache, "declarations")
 	}

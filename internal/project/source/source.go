@@ -21,7 +21,7 @@ import (
 	"strconv"
 	"strings"
 
-	"golang.org/x/mod/modfile"
+	"operon.dev/operon/internal/gomod"
 )
 
 // DeepCopyFile is generated from a package's other files, and so is not among its sources.
@@ -55,32 +55,40 @@ func Read(dir string) (*Tree, error) {
 	if err != nil {
 		return nil, err
 	}
-	moduleDir := nearest(dir, "go.mod")
-	if moduleDir == "" {
-		return nil, fmt.Errorf("no go.mod in %s or above it: run `go mod init` there", dir)
-	}
 	t := &Tree{Dir: dir, byImportPath: map[string]*Package{}, moduleFiles: map[string][]byte{}, visited: map[string]bool{}}
-	if err := errors.Join(t.readDir(moduleDir, "", ""), t.readWorkspace()); err != nil {
+	if err := t.readModules(dir); err != nil {
 		return nil, err
 	}
 	slices.SortFunc(t.Packages, func(a, b *Package) int { return strings.Compare(a.Dir, b.Dir) })
 	return t, nil
 }
 
-func nearest(dir, name string) string {
-	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-		if _, err := os.Stat(filepath.Join(dir, name)); err == nil {
-			return dir
+// readModules reads all that a build in dir takes from source directories.
+func (t *Tree) readModules(dir string) error {
+	local, err := gomod.Find(dir)
+	if err != nil {
+		return err
+	}
+	t.moduleFiles[filepath.Join(dir, "go.work")] = local.Workspace
+	for _, module := range local.Modules {
+		if t.visited[module.Dir] {
+			continue
+		}
+		t.visited[module.Dir] = true
+		for _, name := range []string{"go.mod", "go.sum", "vendor/modules.txt"} {
+			file := filepath.Join(module.Dir, name)
+			if t.moduleFiles[file], err = os.ReadFile(file); err != nil && !errors.Is(err, fs.ErrNotExist) {
+				return err
+			}
+		}
+		if err := t.readDir(module.Dir, module.Dir, module.Path); err != nil {
+			return err
 		}
 	}
-	return ""
+	return nil
 }
 
 func (t *Tree) readDir(dir, moduleDir, importPath string) error {
-	if t.visited[dir] {
-		return nil
-	}
-	t.visited[dir] = true
 	entries, err := os.ReadDir(dir)
 	// As with the go command, what cannot be listed holds no package.
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
@@ -88,12 +96,13 @@ func (t *Tree) readDir(dir, moduleDir, importPath string) error {
 	} else if err != nil {
 		return err
 	}
-	var replacements []*modfile.Replace
-	if slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return entry.Name() == "go.mod" }) {
-		moduleDir = dir
-		if importPath, replacements, err = t.readModule(dir); err != nil {
+	if dir != moduleDir && slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return entry.Name() == "go.mod" }) {
+		// controller-gen goes into nested modules too.
+		if err := t.readModules(dir); !errors.Is(err, gomod.ErrNoModuleLine) {
 			return err
 		}
+		// An empty go.mod is the usual way to keep a directory out of a module.
+		return nil
 	}
 	pkg := &Package{Dir: dir, ImportPath: importPath, ModuleDir: moduleDir, files: map[string][]byte{}}
 	for _, entry := range entries {
@@ -113,64 +122,7 @@ func (t *Tree) readDir(dir, moduleDir, importPath string) error {
 		t.Packages = append(t.Packages, pkg)
 		t.byImportPath[importPath] = pkg
 	}
-	return t.readReplacements(dir, replacements)
-}
-
-func (t *Tree) readModule(dir string) (importPath string, _ []*modfile.Replace, err error) {
-	for _, name := range []string{"go.mod", "go.sum", "vendor/modules.txt"} {
-		file := filepath.Join(dir, name)
-		if t.moduleFiles[file], err = os.ReadFile(file); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return "", nil, err
-		}
-	}
-	file := filepath.Join(dir, "go.mod")
-	module, err := modfile.Parse(file, t.moduleFiles[file], nil)
-	if err != nil {
-		return "", nil, err
-	}
-	return modfile.ModulePath(t.moduleFiles[file]), module.Replace, nil
-}
-
-func (t *Tree) readWorkspace() (err error) {
-	file := os.Getenv("GOWORK")
-	if dir := nearest(t.Dir, "go.work"); file == "" && dir != "" {
-		file = filepath.Join(dir, "go.work")
-	}
-	if !filepath.IsAbs(file) {
-		return nil
-	}
-	if t.moduleFiles[file], err = os.ReadFile(file); err != nil {
-		return err
-	}
-	work, err := modfile.ParseWork(file, t.moduleFiles[file], nil)
-	if err != nil {
-		return err
-	}
-	for _, use := range work.Use {
-		if err := t.readDir(Resolve(filepath.Dir(file), use.Path), "", ""); err != nil {
-			return err
-		}
-	}
-	return t.readReplacements(filepath.Dir(file), work.Replace)
-}
-
-func (t *Tree) readReplacements(dir string, replacements []*modfile.Replace) error {
-	for _, replacement := range replacements {
-		if replacement.New.Version == "" {
-			if err := t.readDir(Resolve(dir, replacement.New.Path), "", ""); err != nil {
-				return err
-			}
-		}
-	}
 	return nil
-}
-
-// Resolve returns the absolute form of a path that, if relative, starts at dir.
-func Resolve(dir, file string) string {
-	if filepath.IsAbs(file) {
-		return filepath.Clean(file)
-	}
-	return filepath.Join(dir, file)
 }
 
 // Relative names a file as messages should: from the project's directory.
@@ -185,7 +137,7 @@ func (t *Tree) Relative(file string) string {
 func (t *Tree) Match(dir, pattern string) []*Package {
 	name := func(pkg *Package) string { return pkg.ImportPath }
 	if IsDirPattern(pattern) {
-		pattern, name = filepath.ToSlash(Resolve(dir, pattern)), func(pkg *Package) string { return filepath.ToSlash(pkg.Dir) }
+		pattern, name = filepath.ToSlash(gomod.Resolve(dir, pattern)), func(pkg *Package) string { return filepath.ToSlash(pkg.Dir) }
 	}
 	return slices.DeleteFunc(slices.Clone(t.Packages), func(pkg *Package) bool { return !Matches(pattern, name(pkg)) })
 }

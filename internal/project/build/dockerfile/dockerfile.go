@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -59,6 +58,22 @@ type Program struct {
 	Architecture string
 }
 
+// Tags returns the program's build tags. As for the go command, a flag overrides GOFLAGS.
+func (p Program) Tags() (tags []string) {
+	var flags []string
+	for _, variable := range p.Env {
+		if value, ok := strings.CutPrefix(variable, "GOFLAGS="); ok {
+			flags = strings.Fields(value)
+		}
+	}
+	for _, flag := range append(flags, p.Flags...) {
+		if list, ok := strings.CutPrefix(strings.TrimLeft(flag, "-"), "tags="); ok {
+			tags = strings.Fields(strings.ReplaceAll(list, ",", " "))
+		}
+	}
+	return tags
+}
+
 // UnsupportedError names an instruction that cannot be honoured.
 type UnsupportedError struct {
 	Source      manifest.Source
@@ -72,6 +87,38 @@ func (e *UnsupportedError) Error() string {
 
 // Read returns a Dockerfile's recipe, or nil if it has no instructions.
 func Read(in Input) (*Recipe, error) {
+	r, err := newReader(in)
+	if r == nil {
+		return nil, err
+	}
+	for _, name := range slices.Sorted(maps.Keys(in.Args)) {
+		if !r.declared[name] {
+			return nil, fmt.Errorf("%s declares no ARG %s", in.Name, name)
+		}
+	}
+	last := len(r.sources) - 1
+	final, err := r.evaluate(last, true)
+	if err != nil {
+		return nil, err
+	}
+	return r.recipe(final, r.sources[last].from)
+}
+
+// Programs returns every `go build` that can be made out, also in a Dockerfile that Read refuses. It needs no Base.
+func Programs(in Input) []Program {
+	r, _ := newReader(in)
+	if r == nil {
+		return nil
+	}
+	r.surveying = true
+	for index := range r.sources {
+		_, _ = r.evaluate(index, false)
+	}
+	return r.programs
+}
+
+// newReader returns nil for a Dockerfile that has no instructions.
+func newReader(in Input) (*reader, error) {
 	text, err := manifest.Text(in.Text)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", in.Name, err)
@@ -91,17 +138,7 @@ func Read(in Input) (*Recipe, error) {
 	if err := r.split(parsed.AST.Children); err != nil {
 		return nil, err
 	}
-	for _, name := range slices.Sorted(maps.Keys(in.Args)) {
-		if !r.declared[name] {
-			return nil, fmt.Errorf("%s declares no ARG %s", in.Name, name)
-		}
-	}
-	last := len(r.sources) - 1
-	final, err := r.evaluate(last, true)
-	if err != nil {
-		return nil, err
-	}
-	return r.recipe(final, r.sources[last].from)
+	return r, nil
 }
 
 func hasInstructions(text []byte) bool {
@@ -120,6 +157,9 @@ type reader struct {
 	globals  map[string]string
 	declared map[string]bool
 	sources  []stageSource
+	// surveying passes over what cannot be honoured, to find the programs.
+	surveying bool
+	programs  []Program
 }
 
 // stageSource is a stage as it is written.
@@ -204,7 +244,6 @@ func (r *reader) recipe(final *stage, from *parser.Node) (*Recipe, error) {
 			return nil, r.errorAt(copied.node, errors.New("the image would hold a second Go program, and Operon builds one"))
 		default:
 			recipe.Path, recipe.Program = copied.dest, *copied.program
-			recipe.Program.Dir = filepath.Join(r.Context, filepath.FromSlash(copied.program.Dir))
 		}
 	}
 	if recipe.Path == "" && !r.NoProgram {

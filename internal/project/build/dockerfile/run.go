@@ -3,8 +3,10 @@ package dockerfile
 import (
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -26,8 +28,8 @@ var errNeedsShell = errors.New("only a shell in a container could run this; pass
 
 // script is a RUN instruction on its way.
 type script struct {
+	*reader
 	stage     *stage
-	context   *buildContext
 	variables map[string]string
 	dir       string
 }
@@ -39,7 +41,7 @@ func (r *reader) run(s *stage, node *parser.Node) error {
 	if s.shipped {
 		return errors.New("running a command in the image needs a container; use a base that has its result")
 	}
-	run := &script{stage: s, context: r.context, variables: s.variables(), dir: s.workdir}
+	run := &script{reader: r, stage: s, variables: s.variables(), dir: s.workdir}
 	if node.Attributes["json"] {
 		return run.call(arguments(node), run.variables)
 	}
@@ -52,7 +54,7 @@ func (r *reader) run(s *stage, node *parser.Node) error {
 
 func (s *script) statements(statements ...*syntax.Stmt) error {
 	for _, statement := range statements {
-		if len(statement.Redirs) > 0 || statement.Background || statement.Negated {
+		if !s.surveying && (len(statement.Redirs) > 0 || statement.Background || statement.Negated) {
 			return errNeedsShell
 		}
 		err := errNeedsShell
@@ -62,11 +64,11 @@ func (s *script) statements(statements ...*syntax.Stmt) error {
 				err = s.statements(command.X, command.Y)
 			}
 		case *syntax.DeclClause:
-			err = assign(s.variables, command.Args)
+			err = s.assign(s.variables, command.Args)
 		case *syntax.CallExpr:
 			err = s.simpleCommand(command)
 		}
-		if err != nil {
+		if err != nil && !s.surveying {
 			return err
 		}
 	}
@@ -74,30 +76,34 @@ func (s *script) statements(statements ...*syntax.Stmt) error {
 }
 
 func (s *script) simpleCommand(command *syntax.CallExpr) error {
-	words, err := expand.Fields(expansion(s.variables), command.Args...)
+	words, err := expand.Fields(s.expansion(s.variables), command.Args...)
 	if err != nil {
 		return errNeedsShell
 	}
 	if len(words) == 0 {
-		return assign(s.variables, command.Assigns)
+		return s.assign(s.variables, command.Assigns)
 	}
 	variables := maps.Clone(s.variables)
-	if err := assign(variables, command.Assigns); err != nil {
+	if err := s.assign(variables, command.Assigns); err != nil {
 		return err
 	}
 	return s.call(words, variables)
 }
 
-func expansion(variables map[string]string) *expand.Config {
-	return &expand.Config{Env: expand.ListEnviron(environ(variables)...)}
+func (s *script) expansion(variables map[string]string) *expand.Config {
+	config := &expand.Config{Env: expand.ListEnviron(environ(variables)...)}
+	if s.surveying {
+		config.CmdSubst = func(io.Writer, *syntax.CmdSubst) error { return nil }
+	}
+	return config
 }
 
-func assign(variables map[string]string, assignments []*syntax.Assign) error {
+func (s *script) assign(variables map[string]string, assignments []*syntax.Assign) error {
 	for _, assignment := range assignments {
 		if assignment.Naked {
 			continue
 		}
-		value, err := expand.Literal(expansion(variables), assignment.Value)
+		value, err := expand.Literal(s.expansion(variables), assignment.Value)
 		if err != nil || assignment.Append || assignment.Array != nil {
 			return errNeedsShell
 		}
@@ -129,7 +135,7 @@ var valueFlags = []string{"o", "p", "asmflags", "buildmode", "compiler", "gcflag
 var idleFlags = []string{"a", "v", "x", "p", "installsuffix", "trimpath", "modcacherw", "buildvcs"}
 
 func (s *script) goBuild(args []string, variables map[string]string) error {
-	if variables["CGO_ENABLED"] == "1" {
+	if variables["CGO_ENABLED"] == "1" && !s.surveying {
 		return errors.New("it builds with cgo, and Operon builds static programs without")
 	}
 	program := &Program{Architecture: variables["GOARCH"]}
@@ -152,16 +158,18 @@ func (s *script) goBuild(args []string, variables map[string]string) error {
 			program.LDFlags = value
 		case slices.Contains(valueFlags, name) && !slices.Contains(idleFlags, name), name == "cover":
 			program.Flags = append(program.Flags, flag)
-		case !slices.Contains(idleFlags, name):
+		case !slices.Contains(idleFlags, name) && !s.surveying:
 			return fmt.Errorf("go build's flag -%s is not supported", name)
 		}
 	}
+	dir, pkg, err := s.mainPackage(args)
+	if err != nil {
+		return err
+	}
+	program.Dir, program.Package = filepath.Join(s.Context, filepath.FromSlash(dir)), pkg
+	s.programs = append(s.programs, *program)
 	if output == "" || strings.HasSuffix(output, "/") {
 		return errors.New("name the program's file with -o")
-	}
-	var err error
-	if program.Dir, program.Package, err = s.mainPackage(args); err != nil {
-		return err
 	}
 	s.stage.copies = append(s.stage.copies, copied{dest: under(s.dir, output), program: program})
 	return nil

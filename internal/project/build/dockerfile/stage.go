@@ -55,7 +55,7 @@ func (r *reader) evaluate(index int, shipped bool) (*stage, error) {
 	}
 	s.index = index
 	for _, node := range source.instructions {
-		if err := r.apply(s, node); err != nil {
+		if err := r.apply(s, node); err != nil && !r.surveying {
 			return nil, r.errorAt(node, err)
 		}
 	}
