@@ -159,7 +159,7 @@ func jsonName(field markers.FieldInfo) (name string, serialized bool) {
 	return name, name != "-" && (field.Name == "" || token.IsExported(field.Name))
 }
 
-var wordStart = regexp.MustCompile(`([a-z])([A-Z0-9])|([A-Z0-9])([A-Z][a-z])`)
+var wordStart = regexp.MustCompile(`([^A-Z])([A-Z])`)
 
-// displayName splits a Go name into words, as in "TLS Secret Name".
-func displayName(name string) string { return wordStart.ReplaceAllString(name, "$1$3 $2$4") }
+// displayName splits a Go name into words. A run of capitals stays whole, as in "Base URLs" and "OAuth2 Proxy".
+func displayName(name string) string { return wordStart.ReplaceAllString(name, "$1 $2") }
