@@ -88,11 +88,11 @@ func (d *draft) addWebhookCode(r project.Resource, o WebhookOptions) {
 	k.Package = d.packageName(dir)
 	data := struct {
 		kind
-		Defaulting, Validation, Generic, Warnings  bool
-		Qualifier, Setup, WebhookPath, WebhookName string
+		Defaulting, Validation, Generic, Warnings                 bool
+		Qualifier, Setup, WebhookPath, WebhookName, FailurePolicy string
 	}{
 		kind: k, Qualifier: qualifier, Setup: "Setup" + r.Kind + "WebhookWithManager",
-		Defaulting: o.Defaulting, Validation: o.Validation,
+		Defaulting: o.Defaulting, Validation: o.Validation, FailurePolicy: "fail",
 		Generic:  semver.Compare(runtime, runtimeWithGenericWebhooks) >= 0,
 		Warnings: semver.Compare(runtime, runtimeWithWarnings) >= 0,
 		// controller-runtime serves at this path.
@@ -114,6 +114,11 @@ func (d *draft) addWebhookCode(r project.Resource, o WebhookOptions) {
 			return
 		}
 		file, data.Setup = k.file(dir, strings.ToLower(topic)+"_webhook"), "Setup"+r.Kind+topic+"WebhookWithManager"
+	}
+	if r.Core {
+		// A webhook for Pods that fails closed would keep its own pod, and every other, from being created.
+		data.FailurePolicy = "ignore"
+		d.noticef("%s has failurePolicy=ignore, so that the cluster still takes a %s while the operator is down; before you set it to fail, exempt kube-system and the operator's namespace", file, r.Kind)
 	}
 	d.create(file, "webhook/webhook.go", data)
 

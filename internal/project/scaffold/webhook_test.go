@@ -56,6 +56,7 @@ func TestWebhooksOneAtATime(t *testing.T) {
 
 	checkWebhookObjects(t, c, "doo", "doos.cache.example.com")
 	p.Holds("config/webhook/manifests.yaml", "path: /mutate--v1-pod", "path: /validate-cache-example-com-v1-doo")
+	p.Holds("config/webhook/manifests.yaml", "failurePolicy: Ignore\n  name: mpod", "failurePolicy: Fail\n  name: mdoo")
 	p.Holds("api/v3/doo_conversion.go", "ConvertFrom")
 	p.Holds("PROJECT", "spoke:\n    - v2\n    - v3\n")
 	p.Holds("config/manifests/bases/doo.clusterserviceversion.yaml", "MultiNamespace\n    supported: false", "AllNamespaces\n    supported: true")
