@@ -47,23 +47,31 @@ type permissionGate struct {
 	failOnce string
 }
 
-// newPermissionGate makes a namespace and an account, and returns the gate and a user whose cluster lies behind it.
-func newPermissionGate(user *harness.User, namespace string, everywhere, inItsOwn []rbacv1.PolicyRule) (*permissionGate, *harness.User) {
-	ctx := user.T.Context()
+// newAccount makes a namespace with the account "operator", and binds that to two roles with the given rules.
+func newAccount(user *harness.User, namespace string, everywhere, inItsOwn []rbacv1.PolicyRule) (*corev1.ServiceAccount, *rbacv1.ClusterRole, *rbacv1.Role) {
+	ctx, cluster := user.T.Context(), user.Cluster()
 	global, local := metav1.ObjectMeta{Name: namespace}, metav1.ObjectMeta{Name: "operator", Namespace: namespace}
-	g := &permissionGate{
-		user: user, cluster: user.Cluster(), namespace: namespace, wantedCluster: everywhere, wantedInItsOwn: inItsOwn,
-		clusterRole: &rbacv1.ClusterRole{ObjectMeta: global}, role: &rbacv1.Role{ObjectMeta: local},
-	}
 	account := &corev1.ServiceAccount{ObjectMeta: local}
+	clusterRole, role := &rbacv1.ClusterRole{ObjectMeta: global, Rules: everywhere}, &rbacv1.Role{ObjectMeta: local, Rules: inItsOwn}
 	subjects := []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Name: account.Name, Namespace: namespace}}
 	for _, object := range []client.Object{
-		&corev1.Namespace{ObjectMeta: global}, account, g.clusterRole, g.role,
+		&corev1.Namespace{ObjectMeta: global}, account, clusterRole, role,
 		&rbacv1.ClusterRoleBinding{ObjectMeta: global, Subjects: subjects, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: global.Name}},
 		&rbacv1.RoleBinding{ObjectMeta: local, Subjects: subjects, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: local.Name}},
 	} {
-		user.Must(g.cluster.Create(ctx, object))
-		user.T.Cleanup(func() { _ = g.cluster.Delete(context.WithoutCancel(ctx), object) })
+		user.Must(cluster.Create(ctx, object))
+		user.T.Cleanup(func() { _ = cluster.Delete(context.WithoutCancel(ctx), object) })
+	}
+	return account, clusterRole, role
+}
+
+// newPermissionGate makes a namespace and an account, and returns the gate and a user whose cluster lies behind it.
+func newPermissionGate(user *harness.User, namespace string, everywhere, inItsOwn []rbacv1.PolicyRule) (*permissionGate, *harness.User) {
+	ctx := user.T.Context()
+	account, clusterRole, role := newAccount(user, namespace, nil, nil)
+	g := &permissionGate{
+		user: user, cluster: user.Cluster(), namespace: namespace, wantedCluster: everywhere, wantedInItsOwn: inItsOwn,
+		clusterRole: clusterRole, role: role,
 	}
 	request := &authenticationv1.TokenRequest{}
 	user.Must(g.cluster.SubResource("token").Create(ctx, account, request))

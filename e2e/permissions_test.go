@@ -27,13 +27,8 @@ import (
 func TestAnyClusterInferredRoleFitsEveryCallForm(t *testing.T) {
 	t.Parallel()
 	user := harness.SharedUser(t)
-	dir := filepath.Join(testenv.Root(), "e2e", "testdata", "everycall")
-	inferred, err := infer.Infer(t.Context(), infer.Options{Dir: dir})
-	user.Must(err)
-	if len(inferred.Unknown) > 0 {
-		t.Fatalf("unknown calls: %v", inferred.Unknown)
-	}
-	user.Run("go", "build", "-C", dir, "-ldflags=-s", "-o", user.Path("operator"))
+	inferred := inferEveryCall(user)
+	user.Run("go", "build", "-C", everyCallDir(), "-ldflags=-s", "-o", user.Path("operator"))
 
 	gate, operator := newPermissionGate(user, "every-call", inferred.Rules(infer.Cluster), inferred.Rules(infer.OwnNamespace))
 	user.Must(gate.cluster.Create(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "start", Namespace: gate.namespace}}))
@@ -47,19 +42,7 @@ func TestAnyClusterInferredRoleFitsEveryCallForm(t *testing.T) {
 func TestAnyClusterInferredRoleFitsTheExample(t *testing.T) {
 	t.Parallel()
 	user, ctx := harness.SharedUser(t), t.Context()
-	user.CopyExample("memcached")
-	// A group of its own keeps other tests' operators away from its resource.
-	user.Must(filepath.WalkDir(user.Dir, func(file string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() {
-			text := user.Read(file)
-			if strings.HasSuffix(file, ".go") && strings.Contains(text, "+kubebuilder:rbac") {
-				t.Errorf("%s has a marker", file)
-			}
-			user.Write(file, strings.ReplaceAll(text, "cache.example.com", "least.example.com"))
-		}
-		return err
-	}))
-	user.Write("config/rbac/role.yaml", "")
+	copyUnmarkedExample(user, "least.example.com")
 	user.Operon("generate")
 	user.Operon("check", "--strict")
 	user.Run("go", "build", "-ldflags=-s", "-o", "operator", "./cmd")
@@ -107,6 +90,33 @@ func TestAnyClusterInferredRoleFitsTheExample(t *testing.T) {
 	user.Must(gate.cluster.Delete(ctx, sample))
 	user.Must(gate.cluster.AwaitGone(ctx, sample))
 	testenv.Eventually(t, func() error { return withOutput(gate.verdict(), process) })
+}
+
+func everyCallDir() string { return filepath.Join(testenv.Root(), "e2e", "testdata", "everycall") }
+
+func inferEveryCall(user *harness.User) *infer.Result {
+	inferred, err := infer.Infer(user.T.Context(), infer.Options{Dir: everyCallDir()})
+	user.Must(err)
+	if len(inferred.Unknown) > 0 {
+		user.T.Fatalf("unknown calls: %v", inferred.Unknown)
+	}
+	return inferred
+}
+
+// copyUnmarkedExample copies the example without its role. A group of its own keeps other tests' operators away from its resource.
+func copyUnmarkedExample(user *harness.User, group string) {
+	user.CopyExample("memcached")
+	user.Must(filepath.WalkDir(user.Dir, func(file string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			text := user.Read(file)
+			if strings.HasSuffix(file, ".go") && strings.Contains(text, "+kubebuilder:rbac") {
+				user.T.Errorf("%s has a marker", file)
+			}
+			user.Write(file, strings.ReplaceAll(text, "cache.example.com", group))
+		}
+		return err
+	}))
+	user.Write("config/rbac/role.yaml", "")
 }
 
 func withOutput(err error, process *harness.Process) error {
