@@ -297,3 +297,13 @@ var _ = onlyWithTheTag
 	w.Write("Dockerfile", "FROM golang\nCOPY . .\nRUN go build -tags fips -o manager .\n")
 	w.fails("fips.go:5")
 }
+
+func TestAddressesAreStringsInSchemas(t *testing.T) {
+	t.Parallel()
+	w := in(t, projecttest.Existing(t, "go/v4"))
+	w.Edit(types, "import ", "import \"net\"\nimport ")
+	w.Edit(types, "// Size is", "Peers []net.IP `json:\"peers\"`\n// Size is")
+	w.writes(deepCopy, crd, role)
+	w.Holds(crd, "peers:\n                items:\n                  type: string\n")
+	w.Holds(deepCopy, ".IP, len(*in))", "copy(*out, *in)")
+}

@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"go/types"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 
 	"golang.org/x/tools/go/packages"
+	"sigs.k8s.io/controller-tools/pkg/crd"
 	"sigs.k8s.io/controller-tools/pkg/genall"
 	"sigs.k8s.io/controller-tools/pkg/loader"
 
@@ -28,9 +30,18 @@ var typeMarkers = map[string][]string{
 	"crd":    {"+groupName"},
 }
 
+// controller-tools v0.23.0 takes net.IP for an array as well as a string, and so fails on types that earlier versions accept.
+func init() {
+	crd.KnownPackages["net"] = func(parser *crd.Parser, pkg *loader.Package) {
+		parser.AddPackage(pkg)
+		pkg.Types.Scope().Lookup("IP").Type().(*types.Named).SetUnderlying(types.Typ[types.String])
+	}
+}
+
 // typesStage makes deep-copy code and CRDs.
 func (g *generator) typesStage(jobs []job) stage {
-	s := stage{name: "types", jobs: jobsNamed(jobs, "object", "crd"), run: g.generateFromTypes}
+	// Deep-copy code comes first, while net.IP is still a slice.
+	s := stage{name: "types", jobs: append(jobsNamed(jobs, "object"), jobsNamed(jobs, "crd")...), run: g.generateFromTypes}
 	for _, job := range s.jobs {
 		local, _ := job.packages(g.tree, typeMarkers[job.Name]...)
 		s.inputs = append(s.inputs, local...)
