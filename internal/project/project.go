@@ -15,6 +15,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"operon.dev/operon/internal/manifest"
 )
 
 // Paths in a project.
@@ -104,7 +106,11 @@ func read(file string) (*Project, error) {
 		return nil, err
 	}
 	p := &Project{Dir: filepath.Dir(file), header: leadingComments.Find(bytes.TrimPrefix(data, []byte("\ufeff")))}
-	if err := yaml.Unmarshal(data, p); err != nil {
+	text, err := manifest.OneDocument(file, data)
+	if err != nil {
+		return nil, err
+	}
+	if err := yaml.Unmarshal(text, p); err != nil {
 		return nil, fmt.Errorf("%s: %w", file, err)
 	}
 	if !slices.Contains([]string{"2", "3-alpha", "3"}, p.Version) {

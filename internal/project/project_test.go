@@ -15,7 +15,7 @@ func TestLoad(t *testing.T) {
 		t.Errorf("in an empty directory: %v", err)
 	}
 
-	files.Write("PROJECT", "layout: helm.sdk.operatorframework.io/v1\r\nprojectName: a\r\nversion: 3\r\nresources:\r\n- {group: core, version: v1, kind: Endpoints, future: 1}\r\n")
+	files.Write("PROJECT", "\ufeff# c\r\n---\r\n---\r\nlayout: helm.sdk.operatorframework.io/v1\r\nprojectName: a\r\nversion: 3\r\nresources:\r\n- {group: core, version: v1, kind: Endpoints, future: 1}\r\n")
 	files.Write("deep/main.go", "")
 	p, err := project.Load(files.Path("deep"))
 	if err != nil {
