@@ -3,6 +3,8 @@ package operator
 import (
 	"context"
 	"fmt"
+	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -33,6 +35,10 @@ type scope struct {
 type change struct {
 	kind                             schema.GroupKind
 	namespace, name, resourceVersion string
+}
+
+func (c change) sameObject(other change) bool {
+	return c.kind == other.kind && c.namespace == other.namespace && c.name == other.name
 }
 
 func (l *Loop) scopeOf(kind schema.GroupVersionKind, namespace string) scope {
@@ -122,6 +128,7 @@ func (l *Loop) dependentChanged(kind schema.GroupKind, before, after *Dependent)
 			if t := l.resources[owner]; t != nil {
 				if !l.Eager {
 					t.noteChange(c)
+					t.changedAt = time.Now()
 				}
 				l.wake(owner)
 			}
@@ -143,5 +150,9 @@ func (p *Pass) Deleted(kind schema.GroupKind, namespace, name string) {
 func (p *Pass) ownChange(c change) {
 	p.Loop.mu.Lock()
 	defer p.Loop.mu.Unlock()
+	// What others did to an object no longer matters once the pass has deleted it.
+	if c.resourceVersion == "" {
+		p.tracked.changes = slices.DeleteFunc(p.tracked.changes, c.sameObject)
+	}
 	p.tracked.own = append(p.tracked.own, c)
 }

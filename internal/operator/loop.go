@@ -56,6 +56,8 @@ type Controller struct {
 	DependentSelector string
 	// Summarize sums up a dependent's status. A change of that counts as a change of the dependent.
 	Summarize func(*unstructured.Unstructured) string
+	// Forget, if set, is called when a resource is gone.
+	Forget func(types.NamespacedName)
 }
 
 // Loop reconciles the resources of one kind.
@@ -156,7 +158,6 @@ func (l *Loop) resourceChanged(before, after *packed) {
 	switch t := l.resources[key]; {
 	case after == nil:
 		delete(l.resources, key)
-		return
 	case t == nil || t.latest.UID != after.UID:
 		l.resources[key] = &tracked{latest: after}
 	default:
@@ -167,6 +168,9 @@ func (l *Loop) resourceChanged(before, after *packed) {
 
 func (t *tracked) advance(to *packed) {
 	if order, err := resourceversion.CompareResourceVersion(to.ResourceVersion, t.latest.ResourceVersion); err != nil || order >= 0 {
+		if to.trigger != t.latest.trigger {
+			t.noteEdit(to.ResourceVersion)
+		}
 		t.latest = to
 	}
 }
@@ -178,6 +182,9 @@ func (l *Loop) reconcile(ctx context.Context, request reconcile.Request) (reconc
 	t := l.resources[request.NamespacedName]
 	if t == nil {
 		l.mu.Unlock()
+		if l.Forget != nil {
+			l.Forget(request.NamespacedName)
+		}
 		return reconcile.Result{}, nil
 	}
 	latest, verdict := t.latest, t.next(t.latest.trigger, l.Eager, time.Now())

@@ -11,6 +11,14 @@ const (
 	longestRetry = 5 * time.Minute
 )
 
+// A pass may set off the next: it edits its own resource, or another controller answers one of its writes within
+// echoTime. After freeEchoes of these in a row the next waits for firstEchoDelay, and each further one four times as long.
+const (
+	echoTime       = 2 * time.Second
+	freeEchoes     = 3
+	firstEchoDelay = 10 * time.Second
+)
+
 // maxChanges bounds the changes that are remembered for a resource. Past it, a pass is due whoever made them.
 const maxChanges = 4096
 
@@ -25,6 +33,12 @@ type schedule struct {
 	changes, own []change
 	// ownBefore is how many of own are from before the last pass. Their events may be late, but not by two passes.
 	ownBefore int
+	// edits are the versions of the resource, since the last pass began, in which its trigger changed.
+	edits []string
+	// changedAt is the time of the last of changes, and finishedAt that of the last pass's end.
+	changedAt, finishedAt time.Time
+	// echoes counts the passes in a row that only the one before had called for.
+	echoes int
 }
 
 type verdict int
@@ -43,26 +57,61 @@ func (s *schedule) noteChange(c change) {
 	}
 }
 
+func (s *schedule) noteEdit(resourceVersion string) {
+	if len(s.edits) <= maxChanges {
+		s.edits = append(s.edits, resourceVersion)
+	}
+}
+
+// isEcho reports whether all that calls for a pass was set off by the last one.
+func (s *schedule) isEcho(trigger uint64) bool {
+	written := s.own[s.ownBefore:]
+	byOthers := func(edit string) bool {
+		return !slices.ContainsFunc(written, func(c change) bool { return c.resourceVersion == edit })
+	}
+	if trigger != s.handled && (len(s.edits) == 0 || slices.ContainsFunc(s.edits, byOthers)) {
+		return false
+	}
+	answers := slices.DeleteFunc(slices.Clone(s.changes), func(c change) bool { return slices.Contains(s.own, c) })
+	if len(answers) == 0 {
+		return trigger != s.handled
+	}
+	return s.changedAt.Before(s.finishedAt.Add(echoTime)) &&
+		!slices.ContainsFunc(answers, func(c change) bool { return !slices.ContainsFunc(written, c.sameObject) })
+}
+
 // next says what to do now, and takes a pass to begin if that is run.
 func (s *schedule) next(trigger uint64, eager bool, now time.Time) verdict {
 	foreign := len(s.changes) > maxChanges || slices.ContainsFunc(s.changes, func(c change) bool { return !slices.Contains(s.own, c) })
+	echo := !eager && s.isEcho(trigger)
 	switch {
-	case trigger != s.handled:
+	case trigger != s.handled && !echo:
 		s.failures = 0
 	case !s.due.IsZero() && !now.Before(s.due):
 	case s.failures > 0:
 		return hold
-	case !eager && !foreign:
+	case echo && s.echoes >= freeEchoes:
+		if at := s.finishedAt.Add(firstEchoDelay << (2 * min(s.echoes-freeEchoes, 8))); now.Before(at) {
+			if s.due.IsZero() || at.Before(s.due) {
+				s.due = at
+			}
+			return idle
+		}
+	case !eager && !foreign && !echo:
 		s.changes = nil
 		return idle
 	}
 	s.handled, s.changes, s.own = trigger, nil, s.own[s.ownBefore:]
-	s.ownBefore = len(s.own)
+	s.ownBefore, s.edits = len(s.own), nil
+	if s.echoes++; !echo {
+		s.echoes = 0
+	}
 	return run
 }
 
 // finish plans the pass after one that has ended.
 func (s *schedule) finish(failed bool, period time.Duration, now time.Time) {
+	s.finishedAt = now
 	if failed {
 		period = min(firstRetry<<min(s.failures, 16), longestRetry)
 		s.failures++
