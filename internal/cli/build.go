@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"operon.dev/operon/internal/atomicfs"
+	"operon.dev/operon/internal/cluster"
 	"operon.dev/operon/internal/image"
 	"operon.dev/operon/internal/image/gobuild"
 	"operon.dev/operon/internal/progress"
@@ -49,6 +50,7 @@ Without --push or --tarball the image waits in the local store for 'operon push'
 		if options.Client, err = registry.client(cmd); err != nil {
 			return err
 		}
+		options.Embedded = inEmbeddedRegistry(options.Client, destination.tag)
 		p, err := project.Load(cmp.Or(append(args, ".")...))
 		if err != nil {
 			return err
@@ -64,6 +66,12 @@ Without --push or --tarball the image waits in the local store for 'operon push'
 		return printImage(cmd, output, pinned)
 	}
 	return cmd
+}
+
+// inEmbeddedRegistry reports whether an image or a namespace is one of the running embedded cluster's registry.
+func inEmbeddedRegistry(client *image.Client, ref string) bool {
+	info, err := cluster.Status(client.Home())
+	return err == nil && info.Registry != "" && strings.HasPrefix(ref+"/", info.Registry+"/")
 }
 
 func buildOperator(cmd *cobra.Command, p *project.Project, options build.Options) (artifact image.Artifact, err error) {

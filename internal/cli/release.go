@@ -60,6 +60,7 @@ A published version never changes, and an interrupted release is safe to repeat.
 		if o.Build.Client, err = registry.client(cmd); err != nil {
 			return err
 		}
+		o.Build.Embedded = inEmbeddedRegistry(o.Build.Client, o.Registry)
 		p, err := project.Load(cmp.Or(append(args, ".")...))
 		if err != nil {
 			return err

@@ -32,6 +32,8 @@ type Options struct {
 	Platforms []v1.Platform
 	// Runnable makes sure that the embedded cluster can run the image, whatever its platforms.
 	Runnable bool
+	// Embedded says that only the embedded cluster will run it, so that it may lean on this machine's programs.
+	Embedded bool
 	Format   image.Format
 	// Base replaces the Dockerfile's base, or the built-in one.
 	Base string
@@ -45,7 +47,7 @@ type Options struct {
 func Image(ctx context.Context, p *project.Project, o Options) (image.Artifact, error) {
 	planFor, build := func(platform v1.Platform) (gobuild.Options, error) { return plan(ctx, p, o, platform) }, gobuild.Build
 	if kind := plugins.For(p); kind != nil {
-		contents, err := kind.Image(ctx, p, plugin.ImageOptions{Home: o.Client.Home(), Base: o.Base, Runnable: o.Runnable})
+		contents, err := kind.Image(ctx, p, plugin.ImageOptions{Home: o.Client.Home(), Base: o.Base, Embedded: o.Embedded})
 		if err != nil {
 			return nil, err
 		}

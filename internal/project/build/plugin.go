@@ -31,8 +31,13 @@ func planRuntime(ctx context.Context, p *project.Project, o Options, platform v1
 	var base v1.Image
 	in := dockerfile.Input{Platform: platform, NoProgram: true, Replaced: contents.Replaces}
 	in.Base = func(ref string) (config v1.Config, err error) {
-		if builtInBase.MatchString(ref) || oldRuntime.MatchString(ref) {
-			ref = contents.Base
+		if builtInBase.MatchString(ref) || contents.Base == nil && oldRuntime.MatchString(ref) {
+			ref = ""
+		}
+		if o.Base == "" && contents.Base != nil {
+			if ref, err = contents.Base(ref); err != nil {
+				return config, err
+			}
 		}
 		if ref = cmp.Or(o.Base, ref); ref == "" {
 			config = builtInConfig(ref)

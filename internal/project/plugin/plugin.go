@@ -79,8 +79,8 @@ type ImageOptions struct {
 	Home home.Home
 	// Base is what --base names, if anything.
 	Base string
-	// Runnable says that the image may be meant for the embedded cluster.
-	Runnable bool
+	// Embedded says that the image is for the embedded cluster alone.
+	Embedded bool
 }
 
 // Contents is a plugin's part of an image.
@@ -90,9 +90,9 @@ type Contents struct {
 	Sources []string
 	// Files are added in any case, by absolute paths.
 	Files []image.File
-	// Base is the image to build on if neither --base nor the Dockerfile names one other than the old runtime's.
-	// If it is empty, that is Operon's own, which holds no program.
-	Base string
+	// Base, if set, chooses the image to build on where --base names none. It is given the Dockerfile's, and "" stands
+	// for Operon's own, which holds no program. Without it, Operon's own takes the place of the old runtime's image.
+	Base func(from string) (string, error)
 	// Env has NAME=VALUE settings, which the Dockerfile's beat.
 	Env []string
 	// Replaces, if set, reports whether Files has the effect of a RUN line of the Dockerfile. Any other stops the build.

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"operon.dev/operon/internal/project"
+	"operon.dev/operon/internal/project/ansible"
 	"operon.dev/operon/internal/project/helm"
 	"operon.dev/operon/internal/project/plugin"
 )
@@ -13,6 +14,7 @@ import (
 // All has one of each.
 var All = []plugin.Plugin{
 	helm.Plugin{},
+	ansible.Plugin{},
 }
 
 // For returns a project's plugin, or nil for a Go project.

@@ -122,7 +122,7 @@ func (r *run) buildOperator(ctx context.Context) (pinned string, err error) {
 	var artifact image.Artifact
 	err = r.Progress.Run("Compile", func(*progress.Step) error {
 		options := r.Build
-		options.Client, options.Runnable = r.images, r.embedded
+		options.Client, options.Runnable, options.Embedded = r.images, r.embedded, r.embedded
 		if len(options.Platforms) == 0 {
 			options.Platforms = r.platforms
 		}
