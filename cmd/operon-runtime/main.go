@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"operon.dev/operon/internal/catalog/servecmd"
+	"operon.dev/operon/internal/operator/ansible"
 	"operon.dev/operon/internal/operator/helm"
 	"operon.dev/operon/internal/version"
 )
@@ -36,6 +37,7 @@ func newRoot(args []string) *cobra.Command {
 		newManagerCommand(),
 		helm.NewCommand(),
 		servecmd.New(nil), servecmd.NewProbe(),
+		ansible.NewCommand(),
 	)
 	root.SetArgs(args[1:])
 	for _, command := range root.Commands() {
