@@ -152,7 +152,14 @@ func (p *Project) Language() string {
 			return name
 		}
 	}
-	return "go"
+	// Some generators write Go's layout whatever the project is.
+	switch {
+	case p.Has("go.mod") || !p.Has("watches.yaml"):
+		return "go"
+	case p.Has("helm-charts"):
+		return "helm"
+	}
+	return "ansible"
 }
 
 // Native reports whether Operon scaffolded the project, rather than operator-sdk or kubebuilder.

@@ -19,7 +19,8 @@ func (c *Config) Operator() (deployment manifest.Object, container string, err e
 	return deployment, container, err
 }
 
-// operator finds the container named "manager", else the one with the placeholder image, else the only one.
+// operator finds the container named "manager", else the one with the placeholder image, else the only one
+// beside the metrics proxy of older scaffolds.
 func (c *Config) operator() (manifest.Object, map[string]any, error) {
 	for _, matches := range []func(container map[string]any) bool{
 		func(container map[string]any) bool { return container["name"] == "manager" },
@@ -27,7 +28,7 @@ func (c *Config) operator() (manifest.Object, map[string]any, error) {
 			image, _ := container["image"].(string)
 			return image == placeholderImage || strings.HasPrefix(image, placeholderImage+":")
 		},
-		func(map[string]any) bool { return true },
+		func(container map[string]any) bool { return container["name"] != "kube-rbac-proxy" },
 	} {
 		var deployment manifest.Object
 		var found []map[string]any
