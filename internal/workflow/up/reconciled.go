@@ -11,6 +11,7 @@ import (
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -57,8 +58,23 @@ func (s Sample) String() string {
 	return text
 }
 
+// running reports whether a playbook is at work on the sample. It says so, and so is worth any wait.
+func (s Sample) running() bool {
+	return slices.ContainsFunc(s.Conditions, func(c metav1.Condition) bool {
+		return c.Type == "Running" && c.Status == metav1.ConditionTrue && c.Reason == "Running"
+	})
+}
+
+// failure returns why the last playbook failed, if it did.
+func (s Sample) failure() error {
+	if c := meta.FindStatusCondition(s.Conditions, "Failure"); c != nil && c.Status == metav1.ConditionTrue && s.Reconciled && !s.running() {
+		return fmt.Errorf("the operator fails to reconcile %s %s:\n  %s", s.Kind, s.Name, c.Message)
+	}
+	return nil
+}
+
 func (s Sample) settled() bool {
-	return s.Reconciled && !slices.ContainsFunc(s.Conditions, func(c metav1.Condition) bool {
+	return s.Reconciled && !s.running() && !slices.ContainsFunc(s.Conditions, func(c metav1.Condition) bool {
 		return c.Type == "Ready" && c.Status != metav1.ConditionTrue
 	})
 }
@@ -121,8 +137,13 @@ func (r *run) reconcileSamples(ctx context.Context, csv *v1alpha1.ClusterService
 		if err := cmp.Or(err, workload.Problem); err != nil {
 			return "", err
 		}
+		for _, sample := range observed {
+			if err := sample.failure(); err != nil {
+				return "", err
+			}
+		}
 		i := slices.IndexFunc(observed, func(s Sample) bool { return !s.settled() })
-		if i >= 0 && time.Now().Before(deadline) {
+		if i >= 0 && (time.Now().Before(deadline) || slices.ContainsFunc(observed, Sample.running)) {
 			step.Statusf("waiting for %s %s", observed[i].Kind, observed[i].Name)
 			return observed[i].Kind + " " + observed[i].Name + " to be reconciled", nil
 		}
