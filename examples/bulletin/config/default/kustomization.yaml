@@ -1,0 +1,6 @@
+namespace: bulletin-system
+namePrefix: bulletin-
+resources:
+- ../crd
+- ../rbac
+- ../manager

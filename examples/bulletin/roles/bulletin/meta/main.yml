@@ -1,0 +1,3 @@
+collections:
+- kubernetes.core
+- operator_sdk.util
