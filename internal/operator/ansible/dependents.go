@@ -73,7 +73,11 @@ func (o *observer) watchDependents(ctx context.Context, resource schema.GroupVer
 		return false
 	}
 	loop, kind := o.pass.Loop, mapping.GroupVersionKind
-	if _, watched := loop.Dependent(kind, namespace, ""); watched {
+	watched := func() bool {
+		_, upTo := loop.Dependent(kind, namespace, "")
+		return upTo != ""
+	}
+	if watched() {
 		return false
 	}
 	// A task must not hang on a kind that is slow to list.
@@ -84,8 +88,7 @@ func (o *observer) watchDependents(ctx context.Context, resource schema.GroupVer
 			o.log.Error(err, "Changes to these objects will not lead to a run")
 		}
 	}
-	_, started = loop.Dependent(kind, namespace, "")
-	return started
+	return watched()
 }
 
 func (o *observer) wants(kind schema.GroupVersionKind, namespace string) bool {
