@@ -143,3 +143,18 @@ func (l Loader) pull(ctx context.Context, ref string) (c *catalog.Catalog, b *bu
 	}
 	return c, b, nil
 }
+
+// CatalogOrBundle is Catalog, except that it makes a catalog of a lone bundle, with the manifests embedded.
+func (l Loader) CatalogOrBundle(ctx context.Context, ref string) (*catalog.Catalog, error) {
+	c, b, err := l.load(ctx, ref)
+	if err != nil || b == nil {
+		return c, err
+	}
+	addition, err := catalog.Describe(b, "")
+	if err != nil {
+		return nil, err
+	}
+	c = catalog.New()
+	_, err = c.Add(addition)
+	return c, err
+}

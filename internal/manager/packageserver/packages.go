@@ -24,7 +24,7 @@ import (
 const nameField = "metadata.name"
 
 // selected yields the packages that a request names. They are described one at a time, and not kept.
-func (s *server) selected(c call) (iter.Seq2[listing, *packageapi.PackageManifest], error) {
+func (s *server) selected(c call) (iter.Seq2[packageapi.Listing, *packageapi.PackageManifest], error) {
 	byLabel, err := labels.Parse(c.URL.Query().Get("labelSelector"))
 	if err != nil {
 		return nil, apierrors.NewBadRequest(err.Error())
@@ -39,7 +39,7 @@ func (s *server) selected(c call) (iter.Seq2[listing, *packageapi.PackageManifes
 		return nil, apierrors.NewBadRequest(err.Error())
 	}
 	sources, err := s.sources(c)
-	return func(yield func(listing, *packageapi.PackageManifest) bool) {
+	return func(yield func(packageapi.Listing, *packageapi.PackageManifest) bool) {
 		for _, source := range sources {
 			if source.Content == nil {
 				continue
@@ -48,8 +48,8 @@ func (s *server) selected(c call) (iter.Seq2[listing, *packageapi.PackageManifes
 				if c.info.Name != "" && c.info.Name != pkg.Name || !byField.Matches(fields.Set{nameField: pkg.Name}) {
 					continue
 				}
-				l := listing{source, pkg}
-				if m := l.manifest(c.info.Namespace); m != nil && byLabel.Matches(labels.Set(m.Labels)) && !yield(l, m) {
+				l := packageapi.Listing{Source: source.Object, Package: pkg}
+				if m := l.Manifest(c.info.Namespace); m != nil && byLabel.Matches(labels.Set(m.Labels)) && !yield(l, m) {
 					return
 				}
 			}
@@ -57,15 +57,15 @@ func (s *server) selected(c call) (iter.Seq2[listing, *packageapi.PackageManifes
 	}, err
 }
 
-func (s *server) first(c call) (listing, *packageapi.PackageManifest, error) {
+func (s *server) first(c call) (packageapi.Listing, *packageapi.PackageManifest, error) {
 	selected, err := s.selected(c)
 	if err != nil {
-		return listing{}, nil, err
+		return packageapi.Listing{}, nil, err
 	}
 	for l, m := range selected {
 		return l, m, nil
 	}
-	return listing{}, nil, c.notFound()
+	return packageapi.Listing{}, nil, c.notFound()
 }
 
 func (s *server) listPackages(c call) error {
@@ -82,7 +82,7 @@ func (s *server) listPackages(c call) error {
 	}
 	w, separator := c.ResponseWriter, ""
 	c.contentType("application/json")
-	fmt.Fprintf(w, `{"kind":"%sList","apiVersion":%q,"metadata":{},"items":[`, manifestKind, packageapi.GroupVersion)
+	fmt.Fprintf(w, `{"kind":"%sList","apiVersion":%q,"metadata":{},"items":[`, packageapi.ManifestKind, packageapi.GroupVersion)
 	for _, m := range selected {
 		_, _ = io.WriteString(w, separator)
 		if separator = ","; json.NewEncoder(w).Encode(m) != nil {
@@ -111,7 +111,7 @@ func (s *server) getIcon(c call) error {
 	if err != nil {
 		return err
 	}
-	icon, header := l.icon(), c.ResponseWriter.Header()
+	icon, header := l.Icon(), c.ResponseWriter.Header()
 	c.contentType(icon.MediaType)
 	header.Set("ETag", fmt.Sprintf(`"%x"`, sha256.Sum256(icon.Data)))
 	// An SVG from a catalog must not run scripts in the origin of the API server or of a console.

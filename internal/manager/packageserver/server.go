@@ -171,8 +171,8 @@ func (c call) discovery() error {
 		return c.answer(metav1.APIResourceList{
 			TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "APIResourceList"}, GroupVersion: gv.String(),
 			APIResources: []metav1.APIResource{
-				{Name: packageapi.PackageManifests, SingularName: "packagemanifest", Namespaced: true, Kind: manifestKind, Verbs: []string{"get", "list"}, Categories: []string{packageapi.Category}},
-				{Name: packageapi.PackageManifests + "/icon", Namespaced: true, Kind: manifestKind, Verbs: []string{"get"}},
+				{Name: packageapi.PackageManifests, SingularName: "packagemanifest", Namespaced: true, Kind: packageapi.ManifestKind, Verbs: []string{"get", "list"}, Categories: []string{packageapi.Category}},
+				{Name: packageapi.PackageManifests + "/icon", Namespaced: true, Kind: packageapi.ManifestKind, Verbs: []string{"get"}},
 			},
 		})
 	}

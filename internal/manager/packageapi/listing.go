@@ -1,4 +1,4 @@
-package packageserver
+package packageapi
 
 import (
 	"cmp"
@@ -11,49 +11,49 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"operon.dev/operon/internal/catalog"
-	"operon.dev/operon/internal/manager/content"
-	"operon.dev/operon/internal/manager/packageapi"
 )
 
-const manifestKind = "PackageManifest"
+// ManifestKind is the kind of a PackageManifest.
+const ManifestKind = "PackageManifest"
 
-// listing is a package of a catalog.
-type listing struct {
-	source *content.Source
-	pkg    *catalog.Package
+// Listing is a package of a catalog.
+type Listing struct {
+	Source  *v1alpha1.CatalogSource
+	Package *catalog.Package
 }
 
 // head returns the CSV at the head of a channel. One that the catalog does not describe has a name and a version.
-func (l listing) head(ch *catalog.Channel) (*v1alpha1.ClusterServiceVersion, *catalog.Bundle, error) {
+func (l Listing) head(ch *catalog.Channel) (*v1alpha1.ClusterServiceVersion, *catalog.Bundle, error) {
 	entry, err := ch.Head()
 	if err != nil {
 		return nil, nil, err
 	}
-	record := l.pkg.Bundle(entry.Name)
+	record := l.Package.Bundle(entry.Name)
 	if record == nil {
 		return nil, nil, errors.New("the channel's head has no bundle")
 	}
-	csv, err := l.pkg.CSV(record)
+	csv, err := l.Package.CSV(record)
 	if errors.Is(err, catalog.ErrNoCSV) {
-		csv, err = &v1alpha1.ClusterServiceVersion{Spec: v1alpha1.ClusterServiceVersionSpec{Description: l.pkg.Description}}, nil
+		csv, err = &v1alpha1.ClusterServiceVersion{Spec: v1alpha1.ClusterServiceVersionSpec{Description: l.Package.Description}}, nil
 	}
 	return csv, record, err
 }
 
-// manifest describes the package as seen from a namespace. It leaves out broken channels, and is nil if all are.
-func (l listing) manifest(namespace string) *packageapi.PackageManifest {
-	object, pkg := l.source.Object, l.pkg
-	m := &packageapi.PackageManifest{
-		TypeMeta: metav1.TypeMeta{APIVersion: packageapi.GroupVersion.String(), Kind: manifestKind},
+// Manifest describes the package as seen from a namespace. It leaves out broken channels, and is nil if all are.
+func (l Listing) Manifest(namespace string) *PackageManifest {
+	object, pkg := l.Source, l.Package
+	m := &PackageManifest{
+		TypeMeta: metav1.TypeMeta{APIVersion: GroupVersion.String(), Kind: ManifestKind},
 		ObjectMeta: metav1.ObjectMeta{
 			Name: pkg.Name, Namespace: cmp.Or(namespace, object.Namespace), CreationTimestamp: object.CreationTimestamp,
 		},
-		Status: packageapi.PackageStatus{
+		Status: PackageStatus{
 			CatalogSource: object.Name, CatalogSourceNamespace: object.Namespace,
 			CatalogSourceDisplayName: object.Spec.DisplayName, CatalogSourcePublisher: object.Spec.Publisher,
 			PackageName: pkg.Name, Deprecation: l.deprecation(catalog.SchemaPackage, ""),
 		},
 	}
+	bundles := l.highestFirst()
 	var face *v1alpha1.ClusterServiceVersion
 	for _, ch := range pkg.Channels {
 		csv, record, err := l.head(ch)
@@ -63,12 +63,12 @@ func (l listing) manifest(namespace string) *packageapi.PackageManifest {
 		if face == nil || ch.Name == pkg.DefaultChannel {
 			face, m.Status.DefaultChannel = csv, ch.Name
 		}
-		channel := packageapi.Channel{
+		channel := Channel{
 			Name: ch.Name, CurrentCSV: record.Name, CurrentCSVDesc: describe(csv, record), Deprecation: l.deprecation(catalog.SchemaChannel, ch.Name),
 		}
-		for _, o := range l.source.Content.Operators(pkg.Name) {
-			if ch.Entry(o.Name) != nil {
-				channel.Entries = append(channel.Entries, packageapi.Entry{Name: o.Name, Version: o.Version.String(), Deprecation: l.deprecation(catalog.SchemaBundle, o.Name)})
+		for _, b := range bundles {
+			if ch.Entry(b.name) != nil {
+				channel.Entries = append(channel.Entries, Entry{Name: b.name, Version: b.Version.String(), Deprecation: l.deprecation(catalog.SchemaBundle, b.name)})
 			}
 		}
 		m.Status.Channels = append(m.Status.Channels, channel)
@@ -80,9 +80,24 @@ func (l listing) manifest(namespace string) *packageapi.PackageManifest {
 	return m
 }
 
-func (l listing) deprecation(schema, name string) *packageapi.Deprecation {
-	if message := l.pkg.Deprecation(schema, name); message != "" {
-		return &packageapi.Deprecation{Message: message}
+type namedFacts struct {
+	name string
+	catalog.Facts
+}
+
+func (l Listing) highestFirst() (bundles []namedFacts) {
+	for _, b := range l.Package.Bundles {
+		if facts, err := b.Facts(); err == nil {
+			bundles = append(bundles, namedFacts{b.Name, facts})
+		}
+	}
+	slices.SortStableFunc(bundles, func(a, b namedFacts) int { return b.Compare(a.Facts) })
+	return bundles
+}
+
+func (l Listing) deprecation(schema, name string) *Deprecation {
+	if message := l.Package.Deprecation(schema, name); message != "" {
+		return &Deprecation{Message: message}
 	}
 	return nil
 }
@@ -101,9 +116,9 @@ func labelsOf(object *v1alpha1.CatalogSource, csv *v1alpha1.ClusterServiceVersio
 	return labels
 }
 
-func describe(csv *v1alpha1.ClusterServiceVersion, record *catalog.Bundle) packageapi.Description {
+func describe(csv *v1alpha1.ClusterServiceVersion, record *catalog.Bundle) Description {
 	s := csv.Spec
-	return packageapi.Description{
+	return Description{
 		DisplayName: s.DisplayName, Version: record.Version().String(), Provider: s.Provider, Annotations: csv.Annotations,
 		Keywords: s.Keywords, Links: s.Links, Maintainers: s.Maintainers, Maturity: s.Maturity, Description: s.Description,
 		InstallModes: s.InstallModes, CustomResourceDefinitions: s.CustomResourceDefinitions, APIServiceDefinitions: s.APIServiceDefinitions,
@@ -116,9 +131,10 @@ var placeholder = catalog.Icon{
 	Data:      []byte(`<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 64 64"><path fill="none" stroke="#8a8d90" stroke-width="3" d="M32 6 9 19v26l23 13 23-13V19zM9 19l23 13 23-13M32 32v26"/></svg>`),
 }
 
-func (l listing) icon() catalog.Icon {
-	candidates := []catalog.Value{l.pkg.Icon}
-	if ch := l.pkg.Channel(l.pkg.DefaultChannel); ch != nil {
+// Icon returns the package's picture, or a placeholder.
+func (l Listing) Icon() catalog.Icon {
+	candidates := []catalog.Value{l.Package.Icon}
+	if ch := l.Package.Channel(l.Package.DefaultChannel); ch != nil {
 		if csv, _, err := l.head(ch); err == nil {
 			candidates = slices.Insert(candidates, 0, catalog.IconOf(csv))
 		}
