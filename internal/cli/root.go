@@ -72,7 +72,7 @@ func NewRoot() *cobra.Command {
 	addSection(root, "Bundles and catalogs", newBundleCommand(), newScorecardCommand(), newPkgmanToBundleCommand(), newCatalogCommand())
 
 	addSection(root, "Running a cluster", newOLMCommand(), newSearchCommand(), newInstallCommand(), newStatusCommand(), newUpgradeCommand(),
-		newRollbackCommand(), newUninstallCommand(), newCleanupCommand())
+		newRollbackCommand(), newUninstallCommand(), newConsoleCommand(), newCleanupCommand())
 
 	addSection(root, "Embedded cluster", newClusterCommand())
 

@@ -5,6 +5,7 @@ import (
 	"io"
 	"time"
 
+	"al.essio.dev/pkg/shellescape"
 	"github.com/spf13/cobra"
 
 	"operon.dev/operon/internal/workflow/up"
@@ -55,6 +56,7 @@ It uses the embedded cluster, whatever the current context is, unless --context 
 			for _, sample := range result.Samples {
 				fmt.Fprintln(w, sample)
 			}
+			fmt.Fprintln(w, "See it in a browser:", shellescape.QuoteCommand(consoleCommand(result.Context, cluster.Kubeconfig)))
 		})
 	}
 	return cmd

@@ -23,13 +23,16 @@ type Definition struct {
 	descriptors map[string]descriptor
 }
 
-// Define joins an API's schema, which may be nil, and its spec descriptors.
-func Define(schema *Schema, namespaced bool, descriptors []v1alpha1.SpecDescriptor) Definition {
+// Define joins an API's schema, which may be nil, and what its CSV says of it.
+func Define(schema *Schema, namespaced bool, described v1alpha1.CRDDescription) Definition {
 	d := Definition{namespaced: namespaced, descriptors: map[string]descriptor{}}
 	if schema != nil {
 		d.schema = *schema
 	}
-	for i, given := range descriptors {
+	for _, given := range described.StatusDescriptors {
+		d.descriptors["status."+indexes.ReplaceAllString(given.Path, "")] = descriptor{hints: given.XDescriptors}
+	}
+	for i, given := range described.SpecDescriptors {
 		key := "spec." + indexes.ReplaceAllString(given.Path, "")
 		known := d.descriptors[key]
 		d.descriptors[key] = descriptor{

@@ -26,7 +26,7 @@ func (f *Form) Enter(inputs url.Values, action string) {
 		if field.Name == name {
 			target = field
 		}
-		if field.Extensible && inputs.Get(field.Name+NewKeySuffix) != "" && action != "" {
+		if field.Extensible && inputs.Get(field.Name+NewKeySuffix) != "" {
 			keyed = append(keyed, field)
 		}
 		if text := unixLines(inputs.Get(field.Name)); !field.Holds() && inputs.Has(field.Name) && text != field.Value {

@@ -44,6 +44,8 @@ type Field struct {
 	// Refers is the kind of object that the value names, as in Secret or apps:v1:Deployment.
 	Refers   string
 	Required bool
+	// Secret marks a value that is not to be readable on the screen.
+	Secret   bool
 	Problems []string
 
 	// Children are there only while the field is Open, since a schema may have thousands.
@@ -111,7 +113,7 @@ func refine(schema Schema, d descriptor, example any) Schema {
 }
 
 // chooseWidget sets how the field shows a value, which is nil if there is none.
-func (f *Field) chooseWidget(value any, d descriptor, secret bool) {
+func (f *Field) chooseWidget(value any, d descriptor) {
 	text, isText := value.(string)
 	kind, wanted := typeOf(value), strings.Replace(f.schema.Type, "integer", "number", 1)
 	if f.schema.XIntOrString {
@@ -144,7 +146,7 @@ func (f *Field) chooseWidget(value any, d descriptor, secret bool) {
 		}
 	case wanted == "number":
 		f.Widget = Number
-	case secret:
+	case f.Secret:
 		f.Widget = Password
 	default:
 		f.Widget = Text

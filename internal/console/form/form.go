@@ -120,7 +120,8 @@ func (f *Form) field(parent *Field, p path, schema Schema, required bool) *Field
 		schema.Type = "object"
 	}
 	field.schema = refine(schema, d, example)
-	field.chooseWidget(value, d, f.Definition.isSecret(f.Document.Object, p))
+	field.Secret = f.Definition.isSecret(f.Document.Object, p)
+	field.chooseWidget(value, d)
 	if text, ok := f.unread[field.Name]; ok {
 		field.Value = text
 	}
