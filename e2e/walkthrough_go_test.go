@@ -5,8 +5,6 @@ import (
 	"strings"
 	"testing"
 
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
 	"operon.dev/operon/e2e/harness"
 	"operon.dev/operon/internal/project/projecttest"
 	"operon.dev/operon/internal/testenv"
@@ -113,17 +111,24 @@ func TestExistingProjectRunsAndIsTested(t *testing.T) {
 	existingProject(u, "go/v4", "asis")
 	unpackTestdata(u, "existing_suites.txtar")
 	crd := objectNamed("apiextensions.k8s.io/v1", "CustomResourceDefinition", "widgets.asis.example.org")
+	u.Operon("generate")
+	const role = "config/rbac/role.yaml"
+	edited := u.Read(role) + "# Edited by hand.\n"
+	u.Write(role, edited)
 
 	u.Start("env", "USE_EXISTING_CLUSTER=true", "operon", "test", "-v").
 		Succeeds("--- PASS: TestOwnControlPlane", "--- PASS: TestCurrentContext", "Leaving out ./test/e2e")
 	expectObjects(u, false, crd)
+	if u.Read(role) != edited {
+		t.Errorf("test changed %s", role)
+	}
 	server := "server: " + u.Cluster().Config.Host + "\n"
 	if output := u.Start("operon", "test", "./test/e2e").Fails("the end-to-end suite ran").Output(); strings.Contains(output, server) {
 		t.Errorf("the suite got the user's cluster:\n%s", output)
 	}
 	u.Start("operon", "test", "--context", u.Cluster().Context, "./test/e2e").Fails(server)
 
-	run := u.Start("operon", "run").Prints("as service account asis-system/asis-controller-manager")
+	run := u.Start("operon", "run").Prints("Generated "+role, "as service account asis-system/asis-controller-manager")
 	widget := applyText(u, "{apiVersion: asis.example.org/v1, kind: Widget, metadata: {name: a, namespace: asis-system}}")
 	awaitText(u, widget, "seen:")
 	u.Start("operon", "run").Fails("another 'operon run'")
@@ -132,5 +137,5 @@ func TestExistingProjectRunsAndIsTested(t *testing.T) {
 	// Its kustomization names an image that was not built here.
 	u.Start("operon", "deploy").Succeeds("is only simulated")
 	u.Operon("undeploy")
-	u.Must(u.Cluster().Get(t.Context(), client.ObjectKeyFromObject(widget), widget.Unstructured))
+	expectObjects(u, true, crd, widget)
 }

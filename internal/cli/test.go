@@ -19,7 +19,7 @@ func newTestCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "test [--context NAME] [PACKAGES] [GO-TEST-FLAGS]",
 		Short: "Test the project on the embedded control plane",
-		Long: `Generate, then run go test. Suites that use envtest get the embedded etcd and API server, with no download.
+		Long: `Run go test. Suites that use envtest get the embedded etcd and API server, with no download.
 KUBECONFIG leads to a throwaway cluster, never to yours, and USE_EXISTING_CLUSTER is cleared.
 End-to-end suites, such as test/e2e, run only if they are named. Other arguments are those of go test.
 
@@ -41,6 +41,9 @@ A Helm or Ansible operator is deployed to a throwaway cluster instead, where it 
 		}
 		p, err := project.Load(".")
 		if err != nil {
+			return err
+		}
+		if err := generateIfNative(cmd, p); err != nil {
 			return err
 		}
 		if options.Home, err = home.Find(); err != nil {

@@ -20,7 +20,6 @@ import (
 	"operon.dev/operon/internal/home"
 	"operon.dev/operon/internal/progress"
 	"operon.dev/operon/internal/project"
-	"operon.dev/operon/internal/project/generate"
 )
 
 // patientStart is a default. envtest's own 20 seconds fail on a busy machine, where packages start their servers side by side.
@@ -37,7 +36,7 @@ type Options struct {
 	Progress       *progress.Reporter
 }
 
-// Run brings the generated files up to date and runs go test. If the tests fail, the error is an *exec.ExitError.
+// Run runs go test. If the tests fail, the error is an *exec.ExitError.
 func Run(ctx context.Context, p *project.Project, o Options) (err error) {
 	assets, err := cluster.Assets(o.Home, cluster.Options{})
 	if err != nil {
@@ -60,13 +59,6 @@ func Run(ctx context.Context, p *project.Project, o Options) (err error) {
 	} else {
 		o.Progress.Infof("Using context %s", o.Context)
 		err = copyContext(o.Context, kubeconfig)
-	}
-	if err != nil {
-		return err
-	}
-	generated, err := generate.Run(ctx, p, generate.Options{Home: o.Home})
-	for _, warning := range generated.Warnings {
-		o.Progress.Warnf("%s", warning)
 	}
 	if err != nil {
 		return err

@@ -94,6 +94,9 @@ func (b *builder) build(ctx context.Context) (*built, error) {
 		}
 	}
 	b.warned = generated.Warnings
+	if len(generated.Written) > 0 {
+		b.report.Infof("Generated %s", strings.Join(generated.Written, ", "))
+	}
 	if generateErr != nil {
 		return nil, generateErr
 	} else if err != nil {
