@@ -20,6 +20,7 @@ import (
 	"operon.dev/operon/internal/image/gobuild"
 	"operon.dev/operon/internal/progress"
 	"operon.dev/operon/internal/project"
+	"operon.dev/operon/internal/project/build"
 	"operon.dev/operon/internal/project/generate"
 	"operon.dev/operon/internal/project/plugins"
 	"operon.dev/operon/internal/workflow/deploy"
@@ -113,12 +114,13 @@ func (b *builder) compile(ctx context.Context, p *project.Project) (err error) {
 		b.output, err = gobuild.HostRuntime(ctx, b.home)
 		return err
 	}
-	cmd := exec.CommandContext(ctx, "go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-o", b.output, p.MainPackage())
+	program := build.ProgramOf(p)
+	cmd := exec.CommandContext(ctx, "go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-tags="+strings.Join(program.Tags, ","), "-o", b.output, program.Package)
 	cmd.Dir, cmd.Env = p.Dir, append([]string{"CGO_ENABLED=0"}, os.Environ()...)
 	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(os.Interrupt) }, 2*time.Second
 	out, err := cmd.CombinedOutput()
 	if failed := (*exec.ExitError)(nil); errors.As(err, &failed) {
-		return &gobuild.CompileError{Package: p.MainPackage(), Output: strings.TrimSpace(string(out))}
+		return &gobuild.CompileError{Package: program.Package, Output: strings.TrimSpace(string(out))}
 	}
 	return err
 }
