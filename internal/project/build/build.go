@@ -136,6 +136,9 @@ func builtInConfig(ref string) v1.Config {
 }
 
 func pullBase(ctx context.Context, client *image.Client, ref string, platform v1.Platform) (v1.Image, v1.Config, error) {
+	if ref == "scratch" { // No registry has it.
+		return nil, builtInConfig(ref), nil
+	}
 	artifact, err := client.Get(ctx, ref)
 	if err != nil {
 		return nil, v1.Config{}, err
