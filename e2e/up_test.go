@@ -192,6 +192,14 @@ func TestAnyClusterUpNamesTheCauseAndRecovers(t *testing.T) {
 		d.Up("--registry", listener.Addr().String()).Fails("cannot reach the registry", listener.Addr().String())
 	})
 
+	step("deployed already", func(d doo) {
+		operator := d.Registry() + "/faulty:deployed"
+		d.Operon("build", "--push", "--use-http", "--base", "scratch", "--tag", operator)
+		d.Operon("deploy", "--image", operator)
+		d.Up().Fails("on the cluster already", "operon undeploy")
+		d.Operon("undeploy")
+	})
+
 	step("crash on the first install", func(d doo) {
 		d.Write("cmd/crash.go", "package main\n\nfunc init() { panic(\"no such database\") }\n")
 		d.Up().Fails("exited with status 2", "panic: no such database")

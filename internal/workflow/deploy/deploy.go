@@ -50,7 +50,7 @@ func Deploy(ctx context.Context, p *project.Project, ref string, images *image.C
 	if err != nil {
 		return nil, err
 	}
-	if err := RefuseRival(ctx, o.Cluster, m, true); err != nil {
+	if err := RefuseRival(ctx, o.Cluster, m, AsDeployment); err != nil {
 		return nil, err
 	}
 	if err := m.provideCertificates(ctx, o.Cluster, o.Progress); err != nil {
@@ -113,9 +113,19 @@ func await(ctx context.Context, c *kube.Cluster, m *Manifests, report *progress.
 	return nil
 }
 
+// Way is how an operator is about to be run.
+type Way int
+
+// The ways.
+const (
+	AsProcess Way = iota
+	AsDeployment
+	FromBundle
+)
+
 // RefuseRival fails if the operator runs on the cluster already, as two copies would fight over its resources.
-// With replaces, the Deployment that the manifests name is no rival unless OLM or Helm owns it.
-func RefuseRival(ctx context.Context, c *kube.Cluster, m *Manifests, replaces bool) error {
+// A copy that this way of running it replaces, or that the lifecycle manager watches over, is no rival.
+func RefuseRival(ctx context.Context, c *kube.Cluster, m *Manifests, way Way) error {
 	var deployments appsv1.DeploymentList
 	if err := c.List(ctx, &deployments, client.MatchingFields{"metadata.name": m.Operator.GetName()}); err != nil && !apierrors.IsForbidden(err) {
 		return err
@@ -128,13 +138,16 @@ func RefuseRival(ctx context.Context, c *kube.Cluster, m *Manifests, replaces bo
 			continue
 		}
 		if rival.Labels["olm.owner"] != "" {
+			if way == FromBundle {
+				continue
+			}
 			return fmt.Errorf("the operator runs already as Deployment %s, installed from a bundle; remove it first with 'operon down' or 'operon uninstall'", key)
 		}
 		if release := rival.Annotations["meta.helm.sh/release-name"]; release != "" {
 			return fmt.Errorf("the operator runs already as Deployment %s, installed by Helm; remove it first with 'helm uninstall %s -n %s'", key, release, rival.Namespace)
 		}
 		// One that is scaled to zero would come back without its webhooks.
-		if idle := *rival.Spec.Replicas == 0 && len(m.Callers()) == 0; !own || !replaces && !idle {
+		if idle := way == AsProcess && *rival.Spec.Replicas == 0 && len(m.Callers()) == 0; !own || way != AsDeployment && !idle {
 			return fmt.Errorf("the operator is on the cluster already as Deployment %s; remove it first with 'operon undeploy -n %s'", key, rival.Namespace)
 		}
 	}
@@ -175,7 +188,7 @@ func Undeploy(ctx context.Context, p *project.Project, deleteCRDs bool, o Option
 	}
 	if t.recorded == nil || deleteCRDs {
 		// Without a record, as after kubectl apply, the manifests say what there is. They must not reach into another installation.
-		if err := RefuseRival(ctx, o.Cluster, m, true); err != nil {
+		if err := RefuseRival(ctx, o.Cluster, m, AsDeployment); err != nil {
 			return nil, err
 		}
 	}

@@ -53,7 +53,7 @@ func Plan(ctx context.Context, p *project.Project, o Options) ([]kube.Change, er
 	if err != nil {
 		return nil, err
 	}
-	if err := deploy.RefuseRival(ctx, o.Cluster, m, false); err != nil {
+	if err := deploy.RefuseRival(ctx, o.Cluster, m, deploy.AsProcess); err != nil {
 		return nil, err
 	}
 	keepNeeded(m, o.callers(m))
@@ -77,7 +77,7 @@ func (s *session) prepare(ctx, serving context.Context, b *built) (next recipe, 
 		return next, nil, err
 	}
 	if s.leave == nil {
-		if err := deploy.RefuseRival(ctx, s.Cluster, m, false); err != nil {
+		if err := deploy.RefuseRival(ctx, s.Cluster, m, deploy.AsProcess); err != nil {
 			return next, nil, err
 		}
 	}

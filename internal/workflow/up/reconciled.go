@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -71,6 +72,12 @@ func (s Sample) failure() error {
 		return fmt.Errorf("the operator fails to reconcile %s %s:\n  %s", s.Kind, s.Name, c.Message)
 	}
 	return nil
+}
+
+// namedIn tells whether a log line has the sample's kind and name as whole words.
+func (s Sample) namedIn(line string) bool {
+	words := strings.FieldsFunc(line, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '-' && r != '.' })
+	return slices.Contains(words, s.Kind) && slices.Contains(words, s.Name)
 }
 
 func (s Sample) settled() bool {
@@ -159,7 +166,7 @@ func (r *run) checkLog(ctx context.Context, pods []corev1.Pod, samples []Sample)
 	}
 	line := r.lastLogLine(ctx, pods, failureLine)
 	for _, sample := range samples {
-		if !sample.Reconciled && strings.Contains(line, sample.Name) {
+		if !sample.Reconciled && sample.namedIn(line) {
 			return fmt.Errorf("the operator fails to reconcile %s %s:\n  %s", sample.Kind, sample.Name, line)
 		}
 	}

@@ -13,12 +13,18 @@ import (
 	"operon.dev/operon/internal/manifest"
 	"operon.dev/operon/internal/progress"
 	"operon.dev/operon/internal/rbac"
+	"operon.dev/operon/internal/workflow/deploy"
 )
 
 // deliver subscribes the cluster to the release, and sees it through to reconciled samples.
 func (r *run) deliver(ctx context.Context, rel *release, result *Result) error {
 	var samples []manifest.Object
 	err := r.wait(ctx, "Subscribe", func(ctx context.Context, step *progress.Step) error {
+		if rel.installed.CSV() == nil {
+			if err := r.refuseRival(ctx); err != nil {
+				return err
+			}
+		}
 		placement, err := admin.Place(ctx, r.cluster, r.namespace, r.project.Name, rel.bundle.CSV, r.Mode)
 		if err != nil {
 			return err
@@ -62,6 +68,14 @@ func (r *run) deliver(ctx context.Context, rel *release, result *Result) error {
 		result.Samples, err = r.reconcileSamples(ctx, csv, samples, started, step)
 		return err
 	})
+}
+
+func (r *run) refuseRival(ctx context.Context) error {
+	manifests, err := deploy.Load(r.project, "")
+	if err != nil {
+		return err
+	}
+	return deploy.RefuseRival(ctx, r.cluster, manifests, deploy.FromBundle)
 }
 
 func (r *run) subscribe(ctx context.Context, rel *release, placement admin.Placement) ([]kube.Change, error) {
