@@ -70,7 +70,7 @@ func NewManager(cluster *rest.Config, o Options) (*Manager, error) {
 
 // Start runs the loops.
 func (m *Manager) Start(ctx context.Context) error {
-	m.events.StartRecordingToSink(&corev1client.EventSinkImpl{Interface: m.Core.Events("")})
+	m.events.StartRecordingToSink(&optionalEvents{EventSink: &corev1client.EventSinkImpl{Interface: m.Core.Events("")}, log: m.GetLogger()})
 	defer m.events.Shutdown()
 	return m.Manager.Start(ctx)
 }

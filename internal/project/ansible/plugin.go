@@ -16,7 +16,7 @@ type Plugin struct{}
 func (Plugin) Runtime() plugin.Runtime {
 	return plugin.Runtime{
 		Name: "ansible", Title: "Ansible", Sources: "`watches.yaml` names the role or playbook that runs for each kind.",
-		HealthPort: 6789, MemoryRequest: "256Mi", MemoryLimit: "768Mi", Done: "Successful",
+		HealthPort: 6789, MemoryRequest: "256Mi", MemoryLimit: "768Mi", Done: "Successful", Frugal: true,
 		Env: []corev1.EnvVar{{Name: "ANSIBLE_GATHERING", Value: "explicit"}},
 	}
 }

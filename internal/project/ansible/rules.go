@@ -9,7 +9,9 @@ import (
 	"go.yaml.in/yaml/v3"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes/scheme"
 
+	"operon.dev/operon/internal/project"
 	"operon.dev/operon/internal/project/plugin"
 	"operon.dev/operon/internal/rbac"
 	"operon.dev/operon/internal/rbac/infer"
@@ -124,6 +126,9 @@ func (r *reader) onObject(t task, object *yaml.Node, subresource string, verbs .
 		if kind.Kind == "" || strings.Contains(kind.Group+kind.Kind, unknown) {
 			r.unknown(t, fmt.Sprintf("the kind that %s acts on is not known until it runs", t.module))
 			continue
+		}
+		if i := slices.IndexFunc(r.project.Resources, func(own project.Resource) bool { return own.Kind == kind.Kind }); i >= 0 && kind.Group == "" && !scheme.Scheme.Recognizes(kind.WithVersion("v1")) {
+			kind.Group = r.project.Resources[i].APIGroup()
 		}
 		r.need(t, fmt.Sprintf("%s acts on %s", t.module, kind.Kind), rbac.Rule(kind.Group, plugin.ResourceName(r.project, kind)+subresource, verbs...))
 	}

@@ -20,13 +20,18 @@ import (
 // ExtraRoleFile holds the rules that a project's author adds to the generated ones.
 const ExtraRoleFile = "config/rbac/extra.yaml"
 
+type entry struct {
+	watches.Watch
+	ManageStatus *bool `json:"manageStatus"`
+}
+
 // Needs returns all the permissions that a project's operator needs.
 func Needs(ctx context.Context, p *project.Project, plugin Plugin) (*infer.Result, error) {
 	data, err := os.ReadFile(p.Path(watches.FileName))
 	if err != nil {
 		return nil, err
 	}
-	entries, err := watches.Parse[watches.Watch](watches.FileName, data)
+	entries, err := watches.Parse[entry](watches.FileName, data)
 	if err != nil {
 		return nil, err
 	}
@@ -41,9 +46,14 @@ func Needs(ctx context.Context, p *project.Project, plugin Plugin) (*infer.Resul
 	}
 	for _, w := range entries {
 		resource := ResourceName(p, w.GVK().GroupKind())
-		need(infer.Position(w.Source), infer.Cluster, "the operator reconciles "+w.Kind,
-			rbac.Rule(w.Group, resource, "get", "list", "watch", "patch"), rbac.Rule(w.Group, resource+"/status", "patch"),
-			rbac.Rule(w.Group, resource+"/finalizers", "update"), rbac.Rule("", "events", "create"))
+		rules := []rbacv1.PolicyRule{rbac.Rule(w.Group, resource, "get", "list", "watch", "patch")}
+		if w.ManageStatus == nil || *w.ManageStatus {
+			rules = append(rules, rbac.Rule(w.Group, resource+"/status", "patch"))
+		}
+		if p.Native() || !plugin.Runtime().Frugal {
+			rules = append(rules, rbac.Rule(w.Group, resource+"/finalizers", "update"), rbac.Rule("", "events", "create"))
+		}
+		need(infer.Position(w.Source), infer.Cluster, "the operator reconciles "+w.Kind, rules...)
 		// Without this an event that repeats is lost, which other scaffolds put up with.
 		if p.Native() {
 			need(infer.Position(w.Source), infer.Cluster, "the operator counts events that repeat", rbac.Rule("", "events", "patch"))

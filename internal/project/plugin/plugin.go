@@ -41,6 +41,8 @@ type Runtime struct {
 	Env                        []corev1.EnvVar
 	// Done is the condition that is True on a resource that is reconciled.
 	Done string
+	// Frugal says that the runtime works without events, and that its owner references block no deletion.
+	Frugal bool
 }
 
 // Command is the name that operon-runtime answers to.
