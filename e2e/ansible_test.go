@@ -81,19 +81,20 @@ func TestAnyClusterAnsibleExample(t *testing.T) {
 	awaitText(u, sample, "url: http://bulletin-sample.default.svc")
 
 	t.Log("a change of the spec")
-	patch(sample.Unstructured, `{"spec":{"message":"{{ 2 + 3 }}","replicas":2}}`)
-	serves("{{ 2 + 3 }}", 2)
+	patch(sample.Unstructured, `{"spec":{"message":"sum {{ 2 + 3 }}","replicas":2}}`)
+	serves("sum {{ 2 + 3 }}", 2)
 	awaitText(u, sample, "observedGeneration: 2", "Awaiting next reconciliation")
 
 	t.Log("drift")
 	patch(server, `{"spec":{"replicas":0}}`)
 	u.Must(cluster.Delete(ctx, service))
-	serves("{{ 2 + 3 }}", 2)
+	serves("sum {{ 2 + 3 }}", 2)
 
 	t.Log("an upgrade")
+	u.Edit(sampleFile, "message: Hello\n  replicas: 1", "message: sum {{ 2 + 3 }}\n  replicas: 2")
 	u.Edit("roles/bulletin/templates/server.yaml.j2", "{{ message | escape", "{{ message | upper | escape")
 	u.Up(flags...).Succeeds("Last reconciliation succeeded")
-	serves("HELLO", 1)
+	serves("SUM {{ 2 + 3 }}", 2)
 
 	t.Log("deletion")
 	u.Must(cluster.Delete(ctx, sample.Unstructured))
