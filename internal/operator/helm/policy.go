@@ -62,11 +62,15 @@ func (j *job) mayMake(o *object, own func(role identity) bool) error {
 	}
 	// Where the chart has a role and a binding, values could otherwise have them give away all that the operator holds.
 	var fields struct {
-		Rules   []rbacv1.PolicyRule `json:"rules"`
-		RoleRef *rbacv1.RoleRef     `json:"roleRef"`
+		Rules           []rbacv1.PolicyRule     `json:"rules"`
+		RoleRef         *rbacv1.RoleRef         `json:"roleRef"`
+		AggregationRule *rbacv1.AggregationRule `json:"aggregationRule"`
 	}
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(o.Object, &fields); err != nil {
 		return fmt.Errorf("%s: %w", o, err)
+	}
+	if fields.AggregationRule != nil && !j.survey.Aggregates {
+		return fmt.Errorf("%s would aggregate other roles, which none in the chart's templates does", o)
 	}
 	granted := slices.Clone(allow.Rules)
 	for _, grant := range j.survey.Grants {

@@ -12,6 +12,8 @@ import (
 // maxPaths bounds the ways through a template that are told apart.
 const maxPaths = 4096
 
+const unknownGroup = "only values name the API group of this object"
+
 // reading is how far one way through a template has come in the YAML that it writes. It holds only what matters
 // later, so that most branches end in the same reading.
 type reading struct {
@@ -205,6 +207,7 @@ func (s scanner) topKey(w *way, key, text string, at place) {
 		}
 		w.kindAt = at
 	case "aggregationRule":
+		s.Aggregates = true
 		s.unknown(at, "a role that aggregates others can be made only with the verb escalate on clusterroles")
 	case "metadata", "rules", "roleRef", "items":
 		w.section = key
@@ -220,8 +223,10 @@ func (s scanner) endObject(w *way) {
 	switch {
 	case known:
 		add(&s.Objects, Use{kind, w.namespace, w.kindAt.source()})
-	case strings.Contains(w.kind+w.apiVersion, anything):
-		s.unknown(w.kindAt, "values may choose the kind or the API group of this object")
+	case strings.Contains(w.kind, anything):
+		s.unknown(w.kindAt, "values may choose the kind of this object")
+	case strings.Contains(w.apiVersion, anything):
+		s.unknown(w.kindAt, unknownGroup)
 	}
 	if kind.Group == rbacv1.GroupName && w.roleName != "" && strings.HasSuffix(w.roleKind, "Role") {
 		add(&s.Bindings, Binding{w.roleKind, w.roleName, w.kindAt.source()})

@@ -55,6 +55,8 @@ type Survey struct {
 	Grants           []Grant
 	Bindings         []Binding
 	Unknown          []Unknown
+	// Aggregates says that one of the roles takes its rules from others.
+	Aggregates bool
 	// Loose has the paths of the values, such as "image.tag", that templates take in more than one type.
 	Loose map[string]bool
 }
@@ -203,6 +205,10 @@ func (s *Survey) tidy() {
 	order := func(a, b manifest.Source) int {
 		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line))
 	}
+	// A value for apiVersion is there to choose another version of a group that the chart names.
+	s.Unknown = slices.DeleteFunc(s.Unknown, func(u Unknown) bool {
+		return u.Why == unknownGroup && slices.ContainsFunc(s.Objects, func(use Use) bool { return use.Source == u.Source })
+	})
 	slices.SortStableFunc(s.Unknown, func(a, b Unknown) int { return order(a.Source, b.Source) })
 	s.Unknown = slices.CompactFunc(s.Unknown, func(a, b Unknown) bool { return a.Source == b.Source })
 }

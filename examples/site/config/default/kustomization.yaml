@@ -1,0 +1,6 @@
+namespace: site-system
+namePrefix: site-
+resources:
+- ../crd
+- ../rbac
+- ../manager

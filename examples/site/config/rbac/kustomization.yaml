@@ -1,0 +1,4 @@
+resources:
+- account.yaml
+- extra.yaml
+- role.yaml
