@@ -93,6 +93,10 @@ func (s *session) recipe(ctx context.Context, b *built, pod *corev1.Pod, certifi
 
 func (s *session) start(r recipe) error {
 	container := r.pod.Spec.Containers[0].DeepCopy()
+	// Scratch space at /tmp would hide a project that lies there, and TMPDIR gives the same.
+	container.VolumeMounts = slices.DeleteFunc(container.VolumeMounts, func(m corev1.VolumeMount) bool {
+		return m.MountPath == "/tmp" && len(r.volumes[m.Name]) == 0
+	})
 	container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: accountVolume, MountPath: podspec.AccountDir})
 	for name, content := range r.volumes {
 		dir := podspec.VolumeDir(s.dir, name)
