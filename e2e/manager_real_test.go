@@ -92,7 +92,11 @@ func TestRealClusterOperatorLivesTheSameWhenTheManagerIsKilled(t *testing.T) {
 		t.Errorf("%s outlives its operator", key)
 	}
 
-	for seed := range uint64(2) {
+	seeds := uint64(2)
+	if testing.Short() {
+		seeds = 1
+	}
+	for seed := range seeds {
 		random := rand.New(rand.NewPCG(seed, 5))
 		// The last stage only clears the way, and needs no manager.
 		for i, stage := range stages {
@@ -188,7 +192,6 @@ func TestRealClusterDeletesNamespacesWithoutItsLeaderOrManager(t *testing.T) {
 		s.Must(s.cluster.AwaitGone(ctx, namespace))
 	}
 
-	// A node that is cordoned takes no new pod, so the other replica is all there is.
 	testenv.Eventually(t, func() error {
 		if manager, err := admin.FindManager(t.Context(), s.cluster); err != nil || manager.ReadyReplicas != 2 {
 			return fmt.Errorf("the manager is %+v: %w", manager, err)
@@ -196,6 +199,7 @@ func TestRealClusterDeletesNamespacesWithoutItsLeaderOrManager(t *testing.T) {
 		return nil
 	})
 	leader := s.leader()
+	// A node that is cordoned takes no new pod, so the other replica is all there is.
 	uncordon := s.cordon()
 	if !leader.kill() {
 		t.Fatal("the leader was not killed")
