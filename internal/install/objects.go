@@ -4,10 +4,12 @@ package install
 
 import (
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
+	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -80,6 +82,10 @@ func Objects(b *bundle.Bundle, target Target) ([]manifest.Object, error) {
 func CSV(b *bundle.Bundle, target Target) *v1alpha1.ClusterServiceVersion {
 	csv := &v1alpha1.ClusterServiceVersion{Spec: *b.CSV.Spec.DeepCopy()}
 	csv.SetGroupVersionKind(CSVKind)
+	for _, deployment := range csv.Spec.InstallStrategy.StrategySpec.DeploymentSpecs {
+		dropRepeatedVariables(deployment.Spec.Template.Spec.InitContainers)
+		dropRepeatedVariables(deployment.Spec.Template.Spec.Containers)
+	}
 	csv.Name, csv.Namespace = b.Name(), target.Namespace
 	csv.Annotations = Merged(withoutOwnKeys(b.CSV.Annotations), target.Annotations())
 	csv.Labels = Merged(withoutOwnKeys(b.CSV.Labels), CSVLabels(csv))
@@ -87,6 +93,19 @@ func CSV(b *bundle.Bundle, target Target) *v1alpha1.ClusterServiceVersion {
 		csv.Labels[ComponentLabel(OperatorName(b.Package, target.Namespace))] = ""
 	}
 	return csv
+}
+
+// dropRepeatedVariables removes those that only say again what is set. A pod may have them, but the CSV's schema has
+// come to refuse them.
+func dropRepeatedVariables(containers []corev1.Container) {
+	for i := range containers {
+		set := map[string]corev1.EnvVar{}
+		containers[i].Env = slices.DeleteFunc(containers[i].Env, func(variable corev1.EnvVar) bool {
+			was := set[variable.Name]
+			set[variable.Name] = variable
+			return reflect.DeepEqual(was, variable)
+		})
+	}
 }
 
 // CSVLabels returns the labels that follow from a CSV's spec.

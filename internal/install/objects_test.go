@@ -123,6 +123,8 @@ func TestConfig(t *testing.T) {
 		"variables are replaced in place, and init containers left alone": {
 			"{initContainers: [{name: i}], containers: [{env: [{name: A}, {name: B}]}]}", "env: [{name: C}, {name: A, value: new}]",
 			"{initContainers: [{name: i}], containers: [{env: [{name: A, value: new}, {name: B}, " + name + ", {name: C}]}]}"},
+		"a variable that is repeated to no effect is dropped": {
+			"containers: [{env: [{name: A}, {name: B}, {name: A}]}]", "{}", "containers: [{env: [{name: A}, {name: B}, " + name + "]}]"},
 		"tolerations and sources are added once": {
 			"{tolerations: [{key: a}], containers: [{envFrom: [{prefix: a}]}]}", "{tolerations: [{key: a}, {key: b}], envFrom: [{prefix: a}, {prefix: b}]}",
 			"{tolerations: [{key: a}, {key: b}], containers: [{envFrom: [{prefix: a}, {prefix: b}], env: [" + name + "]}]}"},

@@ -1,8 +1,10 @@
 package content
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
@@ -17,6 +19,7 @@ import (
 
 	"operon.dev/operon/internal/bundle/bundletest"
 	"operon.dev/operon/internal/catalog"
+	"operon.dev/operon/internal/catalog/registry"
 	"operon.dev/operon/internal/image"
 	"operon.dev/operon/internal/manager/config"
 )
@@ -64,6 +67,40 @@ func TestACatalogThatWouldFillMemoryIsRefused(t *testing.T) {
 		}
 		if !errors.Is(err, image.ErrTooLarge) {
 			t.Errorf("%s: %v", name, err)
+		}
+	}
+}
+
+func TestAReadThatWouldFillMemoryIsCancelled(t *testing.T) {
+	runtime.GC()
+	_, err := newBudget(2<<20).read(t.Context(), func(ctx context.Context) (*catalog.Catalog, error) {
+		held := make([]byte, 32<<20)
+		runtime.GC()
+		<-ctx.Done()
+		runtime.KeepAlive(held)
+		return nil, ctx.Err()
+	})
+	if !errors.Is(err, image.ErrTooLarge) {
+		t.Error(err)
+	}
+}
+
+func TestAServerThatSendsTooMuchIsRefused(t *testing.T) {
+	addition, err := catalog.Describe(bundletest.New(t, "red", "1.0.0", bundletest.Annotation("pad", strings.Repeat("x", 2<<20))), "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	c := catalog.New()
+	_, err = c.Add(addition)
+	listener, listenErr := net.Listen("tcp", "127.0.0.1:0")
+	if err := errors.Join(err, listenErr); err != nil {
+		t.Fatal(err)
+	}
+	go func() { _ = registry.Serve(t.Context(), listener, c) }()
+	for limit, want := range map[int64]string{1 << 20: "too large: it sends more than 1 MiB", 64 << 20: "<nil>"} {
+		_, err := NewStore(Options{Dir: t.TempDir(), MaxCatalogBytes: limit}).loadServer(t.Context(), listener.Addr().String())
+		if !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("with a limit of %d: %v", limit, err)
 		}
 	}
 }

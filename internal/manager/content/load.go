@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -57,7 +58,7 @@ func (s *Store) load(ctx context.Context, object *v1alpha1.CatalogSource) (*Cont
 	case spec.Image != "":
 		return s.loadImage(ctx, object)
 	case spec.Address != "":
-		return loadServer(ctx, spec.Address)
+		return s.loadServer(ctx, spec.Address)
 	}
 	return nil, fmt.Errorf("%w: sourceType grpc needs spec.image or spec.address", ErrInvalidSpec)
 }
@@ -87,13 +88,13 @@ func (s *Store) readImage(ctx context.Context, img v1.Image, dir string) (*catal
 	if err != nil {
 		return nil, err
 	}
+	budget := newBudget(maxCatalogMemory)
+	defer budget.lift()
 	if dir = cmp.Or(dir, config.Config.Labels[catalog.ConfigsLabel]); dir == "" {
-		return source.FromImage(ctx, img)
+		return budget.read(ctx, func(ctx context.Context) (*catalog.Catalog, error) { return source.FromImage(ctx, img) })
 	}
 	limits := image.DefaultLimits
 	limits.Bytes = s.options.MaxCatalogBytes
-	budget := newBudget(maxCatalogMemory)
-	defer budget.lift()
 	files, err := limits.FilesIn(img, budget.keep, dir)
 	if err != nil {
 		return nil, err
@@ -127,7 +128,7 @@ func parseConfigMap(data map[string]string) (*catalog.Catalog, error) {
 	return legacy.FromConfigMap(data)
 }
 
-func loadServer(ctx context.Context, address string) (*Content, error) {
+func (s *Store) loadServer(ctx context.Context, address string) (*Content, error) {
 	ctx, cancel := context.WithTimeout(ctx, serverTimeout)
 	defer cancel()
 	dialer := net.Dialer{Timeout: dialTimeout, Control: func(_, resolved string, _ syscall.RawConn) error {
@@ -137,9 +138,17 @@ func loadServer(ctx context.Context, address string) (*Content, error) {
 		}
 		return CheckAddress(target.Addr())
 	}}
-	c, err := registry.ReadAddress(ctx, address, grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) {
-		return dialer.DialContext(ctx, "tcp", address)
-	}))
+	ctx, refuse := context.WithCancelCause(ctx)
+	defer refuse(nil)
+	tooLarge := fmt.Errorf("catalog server %s: %w: it sends more than %d MiB", address, image.ErrTooLarge, s.options.MaxCatalogBytes>>20)
+	var left atomic.Int64
+	left.Store(s.options.MaxCatalogBytes)
+	c, err := newBudget(maxCatalogMemory).read(ctx, func(ctx context.Context) (*catalog.Catalog, error) {
+		return registry.ReadAddress(ctx, address, grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) {
+			conn, err := dialer.DialContext(ctx, "tcp", address)
+			return meteredConn{conn, &left, func() { refuse(tooLarge) }}, err
+		}))
+	})
 	if err != nil {
 		return nil, err
 	}

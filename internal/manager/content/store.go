@@ -25,7 +25,7 @@ type Options struct {
 	Dir string
 	// Clouds give the credentials that the configuration may turn on, by name.
 	Clouds map[string]authn.Keychain
-	// MaxCatalogBytes bounds the unpacked files of a catalog image. Zero means DefaultMaxCatalogBytes.
+	// MaxCatalogBytes bounds the unpacked files of a catalog image, and what a catalog server sends. Zero means DefaultMaxCatalogBytes.
 	MaxCatalogBytes int64
 }
 

@@ -7,11 +7,13 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"time"
 
 	operatorsv1 "github.com/operator-framework/api/pkg/operators/v1"
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	operatorsv2 "github.com/operator-framework/api/pkg/operators/v2"
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -94,6 +96,9 @@ func (r reconciler) Reconcile(ctx context.Context, request reconcile.Request) (r
 	}
 	if trouble := Trouble(plan); plan.Status.Phase == v1alpha1.InstallPlanPhaseFailed && trouble != attempt.reported {
 		r.Event(plan, true, string(v1alpha1.InstallPlanReasonComponentFailed), trouble)
+	}
+	if Trouble(plan) != "" && !apierrors.IsConflict(err) {
+		return reconcile.Result{RequeueAfter: nextTry(plan, time.Now())}, nil // The status tells of it.
 	}
 	return reconcile.Result{}, err
 }

@@ -1,6 +1,7 @@
 package installplan
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -83,6 +84,13 @@ func conclude(plan *v1alpha1.InstallPlan, err error, notes []string, now metav1.
 	if was := status.GetCondition(v1alpha1.InstallPlanInstalled); was.Reason != reason || was.Message != message {
 		status.SetCondition(v1alpha1.ConditionFailed(v1alpha1.InstallPlanInstalled, reason, message, &now))
 	}
+}
+
+// nextTry returns how long a plan in trouble waits for an event before it is tried again: as long as it has had that
+// trouble, within bounds. A try may read every resource of its CRDs.
+func nextTry(plan *v1alpha1.InstallPlan, now time.Time) time.Duration {
+	since := cmp.Or(plan.Status.GetCondition(v1alpha1.InstallPlanInstalled).LastUpdateTime, &metav1.Time{})
+	return min(max(now.Sub(since.Time), time.Second), 15*time.Second)
 }
 
 const retrying = "retrying execution due to error: "
