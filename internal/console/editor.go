@@ -227,7 +227,7 @@ func (c *Console) trialPage(v *visit) (*page, error) {
 	var shape *form.Schema
 	namespaced := true
 	if record := c.preview.catalog.Package(pkg.Offer.Name).Bundle(pkg.Channel.CurrentCSV); record.HasObjects() {
-		b, err := record.Unpack()
+		b, err := c.preview.unpack(record)
 		if err != nil {
 			return nil, err
 		}

@@ -76,7 +76,7 @@ func (c *Console) stream(w http.ResponseWriter, r *http.Request, h handler) {
 			send("stale", err.Error())
 			last = nil
 		case p.status == statusDisconnected: // What was last known is of more use than an empty page.
-			send("stale", "The cluster does not answer. This page shows what was last known, and will catch up by itself.")
+			send("stale", "The cluster does not answer. This page may be out of date, and will catch up by itself.")
 			last = nil
 		case !bytes.Equal(html, last):
 			send("page", string(html))

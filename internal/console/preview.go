@@ -5,12 +5,14 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
+	"sync/atomic"
 
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"operon.dev/operon/internal/admin"
+	"operon.dev/operon/internal/bundle"
 	"operon.dev/operon/internal/catalog"
 	"operon.dev/operon/internal/catalog/source"
 	"operon.dev/operon/internal/manager/packageapi"
@@ -20,6 +22,8 @@ import (
 type Preview struct {
 	name    string
 	catalog *catalog.Catalog
+	// tried is the bundle whose forms were opened last. Each input in a form needs it again.
+	tried atomic.Pointer[bundle.Bundle]
 }
 
 // previewSource stands where a cluster has a CatalogSource.
@@ -34,6 +38,15 @@ func LoadPreview(ctx context.Context, loader source.Loader, ref string) (*Previe
 
 func (p *Preview) listing(name string) packageapi.Listing {
 	return packageapi.Listing{Source: previewSource, Package: p.catalog.Package(name)}
+}
+
+func (p *Preview) unpack(record *catalog.Bundle) (*bundle.Bundle, error) {
+	if b := p.tried.Load(); b != nil && b.Package == record.Package && b.Name() == record.Name {
+		return b, nil
+	}
+	b, err := record.Unpack()
+	p.tried.Store(b)
+	return b, err
 }
 
 // packages returns what a cluster would list, and names those that it would leave out.

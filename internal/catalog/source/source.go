@@ -155,6 +155,6 @@ func (l Loader) CatalogOrBundle(ctx context.Context, ref string) (*catalog.Catal
 		return nil, err
 	}
 	c = catalog.New()
-	_, err = c.Add(addition)
+	_, err = c.AddWith(catalog.AddOptions{Unchecked: true}, addition)
 	return c, err
 }
