@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/jsonmergepatch"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
@@ -21,25 +23,7 @@ func patchFor(before, wanted, live *unstructured.Unstructured) (types.PatchType,
 	if before != nil {
 		original = withoutBlanks(before.Object, false)
 	}
-	var texts [3][]byte
-	for i, content := range []map[string]any{original, modified, live.Object} {
-		var err error
-		if texts[i], err = json.Marshal(content); err != nil {
-			return "", nil, err
-		}
-	}
-	patchType := types.MergePatchType
-	var patch []byte
-	typed, err := scheme.Scheme.New(wanted.GroupVersionKind())
-	if err == nil {
-		var meta strategicpatch.PatchMetaFromStruct
-		if meta, err = strategicpatch.NewPatchMetaFromStruct(typed); err == nil {
-			patchType = types.StrategicMergePatchType
-			patch, err = strategicpatch.CreateThreeWayMergePatch(texts[0], texts[1], texts[2], meta, true)
-		}
-	} else {
-		patch, err = jsonmergepatch.CreateThreeWayJSONMergePatch(texts[0], texts[1], texts[2])
-	}
+	patchType, patch, err := threeWay(wanted.GroupVersionKind(), original, modified, live.Object)
 	if err != nil || string(patch) == "{}" {
 		return "", nil, err
 	}
@@ -60,6 +44,35 @@ func patchFor(before, wanted, live *unstructured.Unstructured) (types.PatchType,
 	}
 	patch, err = json.Marshal(fields)
 	return patchType, patch, err
+}
+
+// threeWay returns a strategic merge patch for a built-in kind, and a plain one for any other.
+func threeWay(kind schema.GroupVersionKind, original, modified, live map[string]any) (types.PatchType, []byte, error) {
+	var meta strategicpatch.LookupPatchMeta
+	whole := wholeLists{}
+	if typed, err := scheme.Scheme.New(kind); err == nil {
+		if meta, err = strategicpatch.NewPatchMetaFromStruct(typed); err != nil {
+			return "", nil, err
+		}
+		modified, live = runtime.DeepCopyJSON(modified), runtime.DeepCopyJSON(live)
+		whole.take(original, modified, live, meta)
+	}
+	var texts [3][]byte
+	for i, content := range []map[string]any{original, modified, live} {
+		var err error
+		if texts[i], err = json.Marshal(content); err != nil {
+			return "", nil, err
+		}
+	}
+	if meta == nil {
+		patch, err := jsonmergepatch.CreateThreeWayJSONMergePatch(texts[0], texts[1], texts[2])
+		return types.MergePatchType, patch, err
+	}
+	patch, err := strategicpatch.CreateThreeWayMergePatch(texts[0], texts[1], texts[2], meta, true)
+	if err == nil {
+		patch, err = whole.restore(patch)
+	}
+	return types.StrategicMergePatchType, patch, err
 }
 
 // withoutBlanks leaves out the nulls, empty texts and empty lists with which a chart holds a place for others to

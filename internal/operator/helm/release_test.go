@@ -210,6 +210,48 @@ func TestDriftIsRepairedAndRestCostsNothing(t *testing.T) {
 	w.equal("history", w.history("main"), []string{"superseded", "deployed"})
 }
 
+func TestListItemsThatShareAKeyAreKeptApart(t *testing.T) {
+	w := newWorld(t)
+	w.kind("App", "", map[string]string{"templates/t.yaml": `
+apiVersion: v1
+kind: Service
+metadata: {name: main}
+spec:
+  ports: [{{ range .Values.protocols }}{name: {{ lower . }}, port: 53, protocol: {{ . }}}, {{ end }}]
+---
+apiVersion: v1
+kind: PodTemplate
+metadata: {name: main}
+template:
+  spec:
+    containers:
+    - name: main
+      image: example.com/main
+      ports: [{{ range .Values.protocols }}{containerPort: 53, protocol: {{ . }}}, {{ end }}]`})
+	w.start()
+	app, service, pod := w.create("App", "main", "{protocols: [TCP]}"), w.object("v1", "Service", "main"), w.object("v1", "PodTemplate", "main")
+	expect := func(protocols ...string) {
+		t.Helper()
+		app.shows("Ready=True")
+		var outer, inner []string
+		for _, protocol := range protocols {
+			outer = append(outer, fmt.Sprintf("map[name:%s port:53 protocol:%s targetPort:53]", strings.ToLower(protocol), protocol))
+			inner = append(inner, fmt.Sprintf("map[containerPort:53 protocol:%s]", protocol))
+		}
+		service.becomes(fmt.Sprint(outer), "spec", "ports")
+		if got := pod.field("template", "spec", "containers"); !strings.Contains(got, fmt.Sprint(inner)) {
+			t.Fatalf("got %s, want the ports %s", got, inner)
+		}
+	}
+	expect("TCP")
+	app.patch("{spec: {protocols: [TCP, UDP]}}")
+	expect("TCP", "UDP")
+	service.patch("{spec: {ports: [{name: tcp, port: 53}]}}")
+	expect("TCP", "UDP")
+	app.patch("{spec: {protocols: [TCP]}}")
+	expect("TCP")
+}
+
 func TestHooksSubchartsDefinitionsAndACrash(t *testing.T) {
 	w := newWorld(t)
 	w.kind("App", `overrideValues: {data.a: '{{ "forced" | upper }}'}`, map[string]string{
