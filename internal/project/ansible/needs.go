@@ -12,6 +12,7 @@ import (
 
 	"operon.dev/operon/internal/manifest"
 	"operon.dev/operon/internal/project"
+	"operon.dev/operon/internal/project/plugin"
 	"operon.dev/operon/internal/project/watches"
 	"operon.dev/operon/internal/rbac/infer"
 )
@@ -22,7 +23,7 @@ func (k Plugin) Needs(_ context.Context, p *project.Project) (*infer.Result, err
 	if err != nil {
 		return nil, err
 	}
-	r := &reader{project: p}
+	r := &reader{project: p, plurals: plugin.PluralsOf(p)}
 	roles, _ := filepath.Glob(filepath.Join(p.Path("roles"), "*"))
 	playbooks := slices.DeleteFunc(filesUnder(p.Path("playbooks")), func(file string) bool { return !manifest.HasExtension(file) })
 	search := SearchPath{Dir: p.Dir, Roles: []string{"roles"}, Collections: []string{"collections"}}
@@ -64,6 +65,7 @@ func coveredAt(source manifest.Source) bool {
 // reader collects a project's needs.
 type reader struct {
 	project *project.Project
+	plurals plugin.Plurals
 	// watching says that the operator watches what tasks create.
 	watching bool
 	result   infer.Result

@@ -1,6 +1,7 @@
 package ansible
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -66,6 +67,8 @@ items:
 - {apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, roleRef: {kind: ClusterRole, name: view}}`},
 			want: []string{"delete pods", "bind clusterroles (rbac.authorization.k8s.io) named view", "get and patch rolebindings and roles (rbac.authorization.k8s.io)"}},
 		{name: "a kind from the resource", tasks: "- name: A\n  k8s: {definition: '{{ extra }}'}", unknown: "roles/app/tasks/main.yml:2: the kind"},
+		{name: "a default group that lacks the kind", tasks: "- k8s_info: {api_version: '{{ api }}', kind: '{{ item }}'}\n  loop: [ingresses, Tunnel]",
+			files: map[string]string{"defaults/main.yml": "api: networking.k8s.io/v1"}, want: []string{"list ingresses (networking.k8s.io)"}, unknown: "the API group of the Tunnel"},
 		{name: "kubectl", tasks: "- command: kubectl get nodes\n- command: ls", unknown: "roles/app/tasks/main.yml:1: the task runs kubectl"},
 		{name: "a covered task", tasks: "- name: A # " + infer.CoveredMarker + "\n  command: kubectl get nodes"},
 		{name: "a variable that refers to itself", tasks: "- k8s: {kind: '{{ a }}'}", files: map[string]string{"vars/main.yml": "a: x{{ a }}"}, unknown: "the kind"},
@@ -93,6 +96,22 @@ items:
 				t.Errorf("unknown: %v, want %q", result.Unknown, c.unknown)
 			}
 		})
+	}
+}
+
+func TestPluralsComeFromTheProjectsDefinitions(t *testing.T) {
+	const definition = "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: a}, spec: {group: example.com, names: %s}}"
+	result, err := Plugin{}.Needs(t.Context(), newProject(t, map[string]string{
+		"watches.yaml":               watchesFile,
+		"roles/app/tasks/main.yml":   "- k8s_info: {api_version: example.com/v1, kind: '{{ item }}'}\n  loop: [box, Index]",
+		"config/crd/bases/a.yaml":    fmt.Sprintf(definition, "{kind: Box, plural: boxs}"),
+		"config/crd/external/b.yaml": fmt.Sprintf(definition, "{kind: Index, plural: indexs}"),
+	}))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if rules := result.Rules(infer.Cluster); len(rules) != 1 || !slices.Equal(rules[0].Resources, []string{"boxs", "indexs"}) {
+		t.Errorf("got %v", rules)
 	}
 }
 

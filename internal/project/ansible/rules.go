@@ -130,8 +130,27 @@ func (r *reader) onObject(t task, object *yaml.Node, subresource string, verbs .
 		if i := slices.IndexFunc(r.project.Resources, func(own project.Resource) bool { return own.Kind == kind.Kind }); i >= 0 && kind.Group == "" && !scheme.Scheme.Recognizes(kind.WithVersion("v1")) {
 			kind.Group = r.project.Resources[i].APIGroup()
 		}
-		r.need(t, fmt.Sprintf("%s acts on %s", t.module, kind.Kind), rbac.Rule(kind.Group, plugin.ResourceName(r.project, kind)+subresource, verbs...))
+		if misplaced(kind) {
+			r.unknown(t, fmt.Sprintf("the API group of the %s that %s acts on is not known until it runs", kind.Kind, t.module))
+			continue
+		}
+		r.need(t, fmt.Sprintf("%s acts on %s", t.module, kind.Kind), rbac.Rule(kind.Group, r.plurals.Of(kind)+subresource, verbs...))
 	}
+}
+
+// misplaced reports whether a kind is not in the built-in group that it is given, as when that is only a default for
+// a variable that other kinds share.
+func misplaced(kind schema.GroupKind) bool {
+	if kind.Group == "" || !scheme.Scheme.IsGroupRegistered(kind.Group) {
+		return false
+	}
+	var usual plugin.Plurals
+	for known := range scheme.Scheme.AllKnownTypes() {
+		if known.Group == kind.Group && usual.Of(known.GroupKind()) == usual.Of(kind) {
+			return false
+		}
+	}
+	return true
 }
 
 // kinds returns what an object, or else the task's arguments, can name.

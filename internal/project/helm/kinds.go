@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"operon.dev/operon/internal/manifest"
-	"operon.dev/operon/internal/project"
+	"operon.dev/operon/internal/project/plugin"
 )
 
 // Kinds whose objects hold other people's data, and so are never deleted.
@@ -50,9 +50,9 @@ func (k kinds) clusterScoped(kind schema.GroupKind) bool {
 	return slices.Contains(clusterKinds, kind.Kind) || strings.HasPrefix(kind.Kind, "Cluster") && kind.Kind != "Cluster"
 }
 
-func (k kinds) resource(kind schema.GroupKind) string {
+func (k kinds) resource(kind schema.GroupKind, others plugin.Plurals) string {
 	if plural, _, _ := unstructured.NestedString(k[kind], "names", "plural"); plural != "" {
 		return plural
 	}
-	return project.Resource{Kind: kind.Kind}.ResourceName()
+	return others.Of(kind)
 }

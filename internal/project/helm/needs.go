@@ -12,6 +12,7 @@ import (
 	"operon.dev/operon/internal/manifest"
 	"operon.dev/operon/internal/project"
 	"operon.dev/operon/internal/project/helm/survey"
+	"operon.dev/operon/internal/project/plugin"
 	"operon.dev/operon/internal/project/watches"
 	"operon.dev/operon/internal/rbac"
 	"operon.dev/operon/internal/rbac/infer"
@@ -37,7 +38,7 @@ func (Plugin) Needs(_ context.Context, p *project.Project) (*infer.Result, error
 }
 
 func addNeeds(result *infer.Result, p *project.Project, w Watch, c *chart.Chart, s *survey.Survey) {
-	known := kindsOf(c)
+	known, plurals := kindsOf(c), plugin.PluralsOf(p)
 	inChart := func(source manifest.Source) manifest.Source {
 		return manifest.Source{File: path.Join(w.Chart, source.File), Line: source.Line}
 	}
@@ -55,10 +56,10 @@ func addNeeds(result *infer.Result, p *project.Project, w Watch, c *chart.Chart,
 		if use.GroupKind == CRDKind || use.GroupKind == NamespaceKind {
 			verbs = slices.DeleteFunc(slices.Clone(verbs), func(verb string) bool { return verb == "delete" })
 		}
-		need(inChart(use.Source), "the chart makes this "+use.Kind, rbac.Rule(use.Group, known.resource(use.GroupKind), verbs...))
+		need(inChart(use.Source), "the chart makes this "+use.Kind, rbac.Rule(use.Group, known.resource(use.GroupKind, plurals), verbs...))
 	}
 	for _, use := range s.Lookups {
-		need(inChart(use.Source), "the chart looks up "+use.Kind, rbac.Rule(use.Group, known.resource(use.GroupKind), "get", "list"))
+		need(inChart(use.Source), "the chart looks up "+use.Kind, rbac.Rule(use.Group, known.resource(use.GroupKind, plurals), "get", "list"))
 	}
 	for _, grant := range s.Grants {
 		need(inChart(grant.Source), "only one who holds this may grant it", grant.Rule)

@@ -62,14 +62,14 @@ func (Plugin) Generate(_ context.Context, p *project.Project) (files map[string]
 	if err != nil {
 		return nil, nil, err
 	}
-	files = map[string][]byte{}
+	files, plurals := map[string][]byte{}, plugin.PluralsOf(p)
 	for _, w := range entries {
 		c, s, err := w.Load(p.Dir)
 		if err != nil {
 			return nil, nil, err
 		}
 		warnings = append(warnings, notAllowed(w, AllowedBy(s, kindsOf(c).clusterScoped))...)
-		file := path.Join(project.CRDDir, fmt.Sprintf("%s_%s.yaml", w.Group, plugin.ResourceName(p, w.GVK().GroupKind())))
+		file := path.Join(project.CRDDir, fmt.Sprintf("%s_%s.yaml", w.Group, plurals.Of(w.GVK().GroupKind())))
 		if !p.Has(file) {
 			continue
 		}

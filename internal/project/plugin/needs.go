@@ -8,7 +8,6 @@ import (
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"operon.dev/operon/internal/project"
 	"operon.dev/operon/internal/project/config"
@@ -19,6 +18,14 @@ import (
 
 // ExtraRoleFile holds the rules that a project's author adds to the generated ones.
 const ExtraRoleFile = "config/rbac/extra.yaml"
+
+// RoleFile returns the file in which a project's author allows the operator more.
+func RoleFile(p *project.Project) string {
+	if p.InfersRBAC() {
+		return ExtraRoleFile
+	}
+	return "config/rbac/role.yaml"
+}
 
 type entry struct {
 	watches.Watch
@@ -44,8 +51,9 @@ func Needs(ctx context.Context, p *project.Project, plugin Plugin) (*infer.Resul
 			result.Needs = append(result.Needs, infer.Need{Site: infer.Site{Position: at, Why: why}, Rule: rule, Scope: scope})
 		}
 	}
+	plurals := PluralsOf(p)
 	for _, w := range entries {
-		resource := ResourceName(p, w.GVK().GroupKind())
+		resource := plurals.Of(w.GVK().GroupKind())
 		rules := []rbacv1.PolicyRule{rbac.Rule(w.Group, resource, "get", "list", "watch", "patch")}
 		if w.ManageStatus == nil || *w.ManageStatus {
 			rules = append(rules, rbac.Rule(w.Group, resource+"/status", "patch"))
@@ -78,16 +86,6 @@ func Needs(ctx context.Context, p *project.Project, plugin Plugin) (*infer.Resul
 			rbac.Rule("authentication.k8s.io", "tokenreviews", "create"), rbac.Rule("authorization.k8s.io", "subjectaccessreviews", "create"))
 	}
 	return result, nil
-}
-
-// ResourceName returns a kind's plural, as PROJECT has it or else as it is usually formed.
-func ResourceName(p *project.Project, kind schema.GroupKind) string {
-	for _, r := range p.Resources {
-		if r.APIGroup() == kind.Group && r.Kind == kind.Kind {
-			return r.ResourceName()
-		}
-	}
-	return project.Resource{Kind: kind.Kind}.ResourceName()
 }
 
 func hasFlag(deployment map[string]any, flag string) bool {

@@ -22,6 +22,8 @@ type evaluator struct {
 	// active has the templates that are being run, of which none is entered again.
 	active map[string]bool
 	steps  int
+	// outermost is the action of a chart's file that has led to what is being run.
+	outermost place
 }
 
 // frame is the scope of a template.
@@ -45,7 +47,7 @@ func (e *evaluator) run(d definition, dot value) *text {
 func (e *evaluator) include(name string, dot value, at place) *text {
 	d, defined := e.definitions[name]
 	if !defined || e.active[name] {
-		return &text{literal: anything, at: at}
+		return e.literal(anything, at)
 	}
 	e.active[name] = true
 	defer delete(e.active, name)
@@ -69,6 +71,9 @@ func (e *evaluator) list(f frame, nodes *parse.ListNode) *text {
 }
 
 func (e *evaluator) node(f frame, node parse.Node) *text {
+	if len(e.active) == 0 {
+		e.outermost = f.at(node)
+	}
 	switch node := node.(type) {
 	case *parse.TextNode:
 		return &text{literal: string(node.Text), at: f.at(node)}

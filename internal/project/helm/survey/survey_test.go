@@ -38,6 +38,10 @@ apiVersion: {{ include "version" . }}`, []string{"makes ConfigMap", "makes PodDi
 kind: {{ .Values.kind }}
 {{ if eq .Values.kind "DaemonSet" }}{{ end }}`, []string{"makes DaemonSet.apps", "makes Deployment.apps", "unknown at line 2"}},
 		"extra objects": {"extra: []", "{{ range .Values.extra }}\n---\n{{ tpl (toYaml .) $ }}\n{{ end }}", []string{"unknown at line 3"}},
+		"what a helper is given is named at its call": {"", `{{ define "render" }}
+{{ if . }}{{ tpl . $ }}{{ else }}
+{{ toYaml . }}{{ end }}{{ end }}
+{{ include "render" .Values.extra }}`, []string{"unknown at line 4"}},
 		"a list": {"", "apiVersion: v1\nkind: List\nitems:\n{{- range until 3 }}\n  - apiVersion: v1\n    kind: Service\n    spec:\n      ports:\n      - kind: Not\n{{- end }}",
 			[]string{"makes Service"}},
 		"objects in flow style": {"", "{apiVersion: v1, kind: Secret}", []string{"unknown at line 1"}},

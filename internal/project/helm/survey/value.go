@@ -98,16 +98,24 @@ func (e *evaluator) print(v value, at place) *text {
 		case *text:
 			options = append(options, option)
 		case string:
-			options = append(options, &text{literal: option, at: at})
+			options = append(options, e.literal(option, at))
 		case setting:
 			for _, word := range e.words(option) {
-				options = append(options, &text{literal: word, at: at})
+				options = append(options, e.literal(word, at))
 			}
 		default:
-			options = append(options, &text{literal: anything, at: at})
+			options = append(options, e.literal(anything, at))
 		}
 	}
 	return oneOf(options...)
+}
+
+// literal puts what is not known where a helper is called, as the helper serves other places too.
+func (e *evaluator) literal(word string, at place) *text {
+	if word == anything {
+		at = e.outermost
+	}
+	return &text{literal: word, at: at}
 }
 
 // words returns a setting's default and all else that templates expect it to be.
