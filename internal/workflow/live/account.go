@@ -25,6 +25,8 @@ import (
 	"operon.dev/operon/internal/cluster/podspec"
 	"operon.dev/operon/internal/kube"
 	"operon.dev/operon/internal/progress"
+	"operon.dev/operon/internal/project"
+	"operon.dev/operon/internal/project/plugin"
 	"operon.dev/operon/internal/rbac"
 )
 
@@ -34,6 +36,7 @@ const accountVolume = "service_account"
 // account is the operator's way to the cluster: its service account's token, through a relay that sees each refusal,
 // also one that the operator would not log. The relay adds no credentials.
 type account struct {
+	project    *project.Project
 	cluster    *kube.Cluster
 	report     *progress.Reporter
 	dir        string
@@ -47,8 +50,8 @@ type account struct {
 }
 
 // openAccount starts the relay, and keeps the token fresh, until ctx ends.
-func (s *session) openAccount(ctx context.Context) (*account, error) {
-	a := &account{cluster: s.Cluster, report: s.Progress, dir: podspec.VolumeDir(s.dir, accountVolume), kubeconfig: filepath.Join(s.dir, "kubeconfig")}
+func (s *session) openAccount(ctx context.Context, p *project.Project) (*account, error) {
+	a := &account{project: p, cluster: s.Cluster, report: s.Progress, dir: podspec.VolumeDir(s.dir, accountVolume), kubeconfig: filepath.Join(s.dir, "kubeconfig")}
 	proxy, err := cluster.Proxy(rest.AnonymousClientConfig(s.Cluster.Config))
 	if err != nil {
 		return nil, err
@@ -96,7 +99,7 @@ func (a *account) renew(ctx context.Context) error {
 	return nil
 }
 
-// inspect shows each refusal once, with the marker that would allow the request.
+// inspect shows each refusal once, with what would allow the request.
 func (a *account) inspect(response *http.Response) error {
 	if response.StatusCode != http.StatusForbidden {
 		return nil
@@ -113,14 +116,20 @@ func (a *account) inspect(response *http.Response) error {
 	}
 	if denial, ok := rbac.ParseDenial(status.Message); ok {
 		if _, seen := a.shown.LoadOrStore(denial.String(), true); !seen {
-			message := "Denied: " + denial.String()
-			if markers := denial.Markers(); len(markers) > 0 {
-				message += "\nTo allow it, add this to the controller:\n  " + strings.Join(markers, "\n  ")
-			}
-			a.report.Infof("%s", message)
+			a.report.Infof("Denied: %s%s", denial, advice(a.project, denial))
 		}
 	}
 	return nil
+}
+
+func advice(p *project.Project, denial rbac.Denial) string {
+	if p.Language() != "go" {
+		return "\nTo allow it, add a rule to " + plugin.RoleFile(p) + "."
+	}
+	if markers := denial.Markers(); len(markers) > 0 {
+		return "\nTo allow it, add this to the controller:\n  " + strings.Join(markers, "\n  ")
+	}
+	return ""
 }
 
 func (a *account) forgetDenials() { a.shown.Clear() }

@@ -126,7 +126,7 @@ func (s *session) prepare(ctx, serving context.Context, b *built) (next recipe, 
 		s.applied = wanted
 	}
 	if s.account == nil {
-		if s.account, err = s.openAccount(serving); err != nil {
+		if s.account, err = s.openAccount(serving, b.project); err != nil {
 			return next, changes, err
 		}
 	}
