@@ -116,6 +116,10 @@ func (c *Cluster) apply(ctx context.Context, object *unstructured.Unstructured, 
 	case object.GetNamespace() == "":
 		object.SetNamespace(c.Namespace)
 	}
+	// A scaffolded sample has only a comment under spec. A create drops that null, but a server-side apply is refused for it.
+	if object.Object["spec"] == nil {
+		delete(object.Object, "spec")
+	}
 	before := &unstructured.Unstructured{}
 	before.SetGroupVersionKind(object.GroupVersionKind())
 	existed, err := c.Find(ctx, client.ObjectKeyFromObject(object), before)

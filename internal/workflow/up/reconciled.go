@@ -59,16 +59,17 @@ func (s Sample) String() string {
 	return text
 }
 
-// running reports whether a playbook is at work on the sample. It says so, and so is worth any wait.
+// running reports whether a playbook or a Helm hook is at work on the sample. It says so, and so is worth any wait.
 func (s Sample) running() bool {
 	return slices.ContainsFunc(s.Conditions, func(c metav1.Condition) bool {
-		return c.Type == "Running" && c.Status == metav1.ConditionTrue && c.Reason == "Running"
+		return c.Type == "Running" && c.Status == metav1.ConditionTrue && c.Reason == "Running" ||
+			c.Type == "Ready" && c.Reason == "Progressing" && strings.Contains(c.Message, " hook ")
 	})
 }
 
-// failure returns why the last playbook failed, if it did.
-func (s Sample) failure() error {
-	if c := meta.FindStatusCondition(s.Conditions, "Failure"); c != nil && c.Status == metav1.ConditionTrue && s.Reconciled && !s.running() {
+// failure returns why the last playbook or release failed, if the condition that is for that says it did.
+func (s Sample) failure(condition string) error {
+	if c := meta.FindStatusCondition(s.Conditions, condition); c != nil && c.Status == metav1.ConditionTrue && s.Reconciled && !s.running() {
 		return fmt.Errorf("the operator fails to reconcile %s %s:\n  %s", s.Kind, s.Name, c.Message)
 	}
 	return nil
@@ -145,7 +146,7 @@ func (r *run) reconcileSamples(ctx context.Context, csv *v1alpha1.ClusterService
 			return "", err
 		}
 		for _, sample := range observed {
-			if err := sample.failure(); err != nil {
+			if err := sample.failure("Failure"); err != nil {
 				return "", err
 			}
 		}
@@ -153,6 +154,12 @@ func (r *run) reconcileSamples(ctx context.Context, csv *v1alpha1.ClusterService
 		if i >= 0 && (time.Now().Before(deadline) || slices.ContainsFunc(observed, Sample.running)) {
 			step.Statusf("waiting for %s %s", observed[i].Kind, observed[i].Name)
 			return observed[i].Kind + " " + observed[i].Name + " to be reconciled", nil
+		}
+		// Until now a release has had the time to be tried again.
+		for _, sample := range observed {
+			if err := sample.failure("ReleaseFailed"); err != nil {
+				return "", err
+			}
 		}
 		return workload.WaitingFor, r.checkLog(ctx, workload.Pods, observed)
 	})

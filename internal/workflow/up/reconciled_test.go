@@ -1,6 +1,21 @@
 package up
 
-import "testing"
+import (
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+func TestAFailedReleaseCountsUnlessItIsBeingTriedAgain(t *testing.T) {
+	sample := Sample{Reconciled: true, Conditions: []metav1.Condition{{Type: "ReleaseFailed", Status: metav1.ConditionTrue}}}
+	if sample.failure("ReleaseFailed") == nil {
+		t.Error("the failure is not seen")
+	}
+	sample.Conditions = append(sample.Conditions, metav1.Condition{Type: "Ready", Reason: "Progressing", Message: "The pre-install hook Job a/b is running."})
+	if err := sample.failure("ReleaseFailed"); err != nil || !sample.running() {
+		t.Errorf("the hook is not waited for: %v", err)
+	}
+}
 
 func TestOnlyASamplesOwnErrorCountsAgainstIt(t *testing.T) {
 	sample := Sample{Kind: "Database", Name: "database"}

@@ -19,6 +19,7 @@ import (
 	"operon.dev/operon/internal/project/build"
 	"operon.dev/operon/internal/project/config"
 	"operon.dev/operon/internal/project/generate"
+	"operon.dev/operon/internal/project/plugin"
 )
 
 // Options say which project goes where.
@@ -154,7 +155,10 @@ func (r *run) wait(ctx context.Context, title string, work func(context.Context,
 
 // advise adds what an author can do about a failure in the cluster.
 func (r *run) advise(err error) error {
-	if denied, ok := errors.AsType[*kube.DeniedError](err); ok && r.project.Language() == "go" {
+	if denied, ok := errors.AsType[*kube.DeniedError](err); ok {
+		if r.project.Language() != "go" {
+			return fmt.Errorf("%w\nAllow it with a rule in %s, and run 'operon up' again", err, plugin.RoleFile(r.project))
+		}
 		advice := "Allow it with a marker in the controller's source, and run 'operon up' again:"
 		for _, marker := range denied.Markers() {
 			advice += "\n  " + marker
