@@ -67,7 +67,7 @@ func FindManager(ctx context.Context, cluster *kube.Cluster) (Manager, error) {
 			container := deployment.Spec.Template.Spec.Containers[0]
 			return Manager{
 				Flavor: sought.flavor, Namespace: deployment.Namespace, Deployment: deployment.Name, Image: container.Image,
-				CatalogNamespace: flagValue(container.Args, sought.namespaceFlag),
+				CatalogNamespace: cmp.Or(flagValue(container.Args, sought.namespaceFlag), deployment.Namespace),
 				Replicas:         *deployment.Spec.Replicas, ReadyReplicas: deployment.Status.ReadyReplicas,
 			}, nil
 		}

@@ -36,11 +36,15 @@ certificates. Uninstalling it keeps the CRDs. Files that you add to the chart ar
 		if err != nil {
 			return err
 		}
-		return output.print(cmd, chart, func(w io.Writer) {
-			printFiles(w, "wrote", chart.Written)
-			printFiles(w, "removed", chart.Removed)
-			fmt.Fprintln(w, "The chart is in", chart.Dir)
-		})
+		return printChart(cmd, output, chart)
 	}
 	return cmd
+}
+
+func printChart(cmd *cobra.Command, output outputFlag, chart *deploy.Chart) error {
+	return output.print(cmd, chart, func(w io.Writer) {
+		printFiles(w, "wrote", chart.Written)
+		printFiles(w, "removed", chart.Removed)
+		fmt.Fprintln(w, "The chart is in", chart.Dir)
+	})
 }

@@ -16,7 +16,7 @@ import (
 
 func newOLMCommand() *cobra.Command {
 	return newParentCommand("olm", "Install, inspect and remove the lifecycle manager",
-		newOLMInstallCommand(), newOLMStatusCommand(), newOLMUninstallCommand())
+		newOLMInstallCommand(), newOLMStatusCommand(), newOLMUninstallCommand(), newOLMChartCommand())
 }
 
 // addManagerFlags adds kubectl's flags and operator-sdk's two for the manager.
@@ -26,6 +26,22 @@ func addManagerFlags(cmd *cobra.Command) *clusterFlags {
 	cmd.Flags().String("version", "", "")
 	_ = cmd.Flags().MarkDeprecated("version", "it is ignored: the manager's version is that of Operon, or of --image")
 	return flags
+}
+
+func addManagerImageFlags(cmd *cobra.Command, setup *admin.ManagerSetup) {
+	cmd.Flags().StringVar(&setup.Registry, "registry", "", "HOST[:PORT][/PATH] to push the manager's image to")
+	cmd.Flags().StringVar(&setup.Image, "image", "", "image of operon-runtime that is published already")
+	cmd.Flags().StringSliceVar(&setup.Platforms, "platform", nil, "platforms of the image to push (default: those of the nodes)")
+	cmd.MarkFlagsMutuallyExclusive("registry", "image")
+}
+
+func prepareManager(cmd *cobra.Command, setup admin.ManagerSetup, cluster *kube.Cluster, dryRun bool) (options manifests.Options, err error) {
+	err = setup.Images.Progress.Run("Manager image", func(step *progress.Step) error {
+		options, err = setup.Prepare(cmd.Context(), cluster, dryRun)
+		step.Resultf("%s", options.Image)
+		return err
+	})
+	return options, err
 }
 
 func newOLMInstallCommand() *cobra.Command {
@@ -41,14 +57,11 @@ The manager's image is pushed to --registry, or taken from --image. The embedded
 		Args: cobra.NoArgs,
 	}
 	flags, change, registry, output := addManagerFlags(cmd), addChangeFlags(cmd), addRegistryFlags(cmd.Flags()), addOutputFlag(cmd)
-	cmd.Flags().StringVar(&setup.Registry, "registry", "", "HOST[:PORT][/PATH] to push the manager's image to")
-	cmd.Flags().StringVar(&setup.Image, "image", "", "image of operon-runtime that is published already")
-	cmd.Flags().StringSliceVar(&setup.Platforms, "platform", nil, "platforms of the image to push (default: those of the nodes)")
+	addManagerImageFlags(cmd, &setup)
 	cmd.Flags().StringSliceVar(&setup.ImagePullSecrets, "pull-secret", nil, "Secret, in the manager's namespace, with which to pull its image")
 	cmd.Flags().StringVar(&setup.GlobalCatalogNamespace, "global-catalog-namespace", "", "namespace whose catalogs all others see (default: the manager's)")
 	cmd.Flags().Int32Var(&setup.Replicas, "replicas", 0, "number of replicas (default: two, or one on a single node)")
 	cmd.Flags().BoolVar(&printOnly, "print", false, "print the manifests, and contact no cluster")
-	cmd.MarkFlagsMutuallyExclusive("registry", "image")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		setup.Namespace = flags.Namespace
 		if setup.Images, err = registry.options(cmd); err != nil {
@@ -60,12 +73,7 @@ The manager's image is pushed to --registry, or taken from --image. The embedded
 				return err
 			}
 		}
-		var options manifests.Options
-		err = setup.Images.Progress.Run("Manager image", func(step *progress.Step) error {
-			options, err = setup.Prepare(cmd.Context(), cluster, change.dryRun)
-			step.Resultf("%s", options.Image)
-			return err
-		})
+		options, err := prepareManager(cmd, setup, cluster, change.dryRun)
 		if err != nil {
 			return err
 		}

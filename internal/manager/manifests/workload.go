@@ -60,15 +60,17 @@ func container(options Options) corev1.Container {
 			PeriodSeconds: period, FailureThreshold: failures, TimeoutSeconds: 5,
 		}
 	}
+	args := []string{
+		"manager",
+		fmt.Sprintf("--health-probe-bind-address=:%d", HealthPort),
+		fmt.Sprintf("--metrics-bind-address=:%d", MetricsPort),
+		fmt.Sprintf("--secure-port=%d", PackagesPort),
+	}
+	if options.GlobalCatalogNamespace != options.Namespace {
+		args = append(args, "--global-catalog-namespace="+options.GlobalCatalogNamespace)
+	}
 	return corev1.Container{
-		Name: "manager", Image: options.Image, Command: []string{"/bin/operon-runtime"},
-		Args: []string{
-			"manager",
-			fmt.Sprintf("--health-probe-bind-address=:%d", HealthPort),
-			fmt.Sprintf("--metrics-bind-address=:%d", MetricsPort),
-			fmt.Sprintf("--secure-port=%d", PackagesPort),
-			"--global-catalog-namespace=" + options.GlobalCatalogNamespace,
-		},
+		Name: "manager", Image: options.Image, Command: []string{"/bin/operon-runtime"}, Args: args,
 		Env: []corev1.EnvVar{field("POD_NAMESPACE", "metadata.namespace"), field("POD_UID", "metadata.uid")},
 		Ports: []corev1.ContainerPort{
 			{Name: "health", ContainerPort: HealthPort, Protocol: corev1.ProtocolTCP},

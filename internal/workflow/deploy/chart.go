@@ -67,19 +67,19 @@ type Chart struct {
 
 // WriteChart writes the operator as a Helm chart. It touches no file that it did not write.
 func WriteChart(p *project.Project, o ChartOptions) (*Chart, error) {
-	version := strings.TrimPrefix(o.Version, "v")
-	if _, err := semver.Parse(version); err != nil {
-		return nil, fmt.Errorf("the chart's version %q is not like 1.2.3: %w", o.Version, err)
-	}
 	m, err := loadToShip(p, o.Image)
 	if err != nil {
 		return nil, err
 	}
-	files, err := m.chart(version)
+	files, err := m.chart(o.Version, "The "+m.Name+" operator")
 	if err != nil {
 		return nil, err
 	}
-	chart := &Chart{Dir: cmp.Or(o.Dir, p.Path(ChartDir))}
+	return writeChart(cmp.Or(o.Dir, p.Path(ChartDir)), files)
+}
+
+func writeChart(dir string, files map[string][]byte) (chart *Chart, err error) {
+	chart = &Chart{Dir: dir}
 	if chart.Removed, err = staleFiles(chart.Dir, files); err != nil {
 		return nil, err
 	}
@@ -131,7 +131,11 @@ func (a actions) template(object manifest.Object) (string, error) {
 	}, a...)...).Replace(string(data)), err
 }
 
-func (m *Manifests) chart(version string) (map[string][]byte, error) {
+func (m *Manifests) chart(givenVersion, description string) (map[string][]byte, error) {
+	version := strings.TrimPrefix(givenVersion, "v")
+	if _, err := semver.Parse(version); err != nil {
+		return nil, fmt.Errorf("the chart's version %q is not like 1.2.3: %w", givenVersion, err)
+	}
 	var marks actions
 	// The values come first because they are not templates, so the mark of the namespace must stay out of them.
 	values := m.extractValues(&marks)
@@ -159,16 +163,17 @@ func (m *Manifests) chart(version string) (map[string][]byte, error) {
 	for _, object := range m.Objects {
 		// Helm never upgrades what is in crds/. As templates they are upgraded, and this keeps an uninstall from deleting them.
 		if object.GetKind() == crdKind || object.GetKind() == namespaceKind || object.GetKind() == "PersistentVolumeClaim" {
-			annotate(object, "helm.sh/resource-policy", "keep")
+			keepOnUninstall(object)
 		}
 		template, err := marks.template(object)
 		if err != nil {
 			return nil, err
 		}
 		if object.GetKind() == crdKind {
+			values["installCRDs"] = true
 			template = "{{ if .Values.installCRDs -}}\n" + template + "{{ end -}}\n"
 		}
-		name := "templates/" + strings.ToLower(object.GetKind()) + "-" + strings.ReplaceAll(object.GetName(), ":", "-") + ".yaml"
+		name := "templates/" + fileName(object)
 		separator := generatedHeader
 		if files[name] != nil {
 			separator = "---\n"
@@ -176,7 +181,7 @@ func (m *Manifests) chart(version string) (map[string][]byte, error) {
 		files[name] = append(files[name], separator+template...)
 	}
 
-	chart := map[string]any{"apiVersion": "v2", "type": "application", "name": m.Name, "description": "The " + m.Name + " operator", "version": version, "appVersion": version}
+	chart := map[string]any{"apiVersion": "v2", "type": "application", "name": m.Name, "description": description, "version": version, "appVersion": version}
 	for name, content := range map[string]any{"Chart.yaml": chart, "values.yaml": values} {
 		data, err := yaml.Marshal(content)
 		if err != nil {
@@ -187,9 +192,15 @@ func (m *Manifests) chart(version string) (map[string][]byte, error) {
 	return files, nil
 }
 
+func fileName(object manifest.Object) string {
+	return strings.ToLower(object.GetKind()) + "-" + strings.ReplaceAll(object.GetName(), ":", "-") + ".yaml"
+}
+
+func keepOnUninstall(object manifest.Object) { annotate(object, "helm.sh/resource-policy", "keep") }
+
 // extractValues turns the Deployment's fields that users set into values, with the project's as defaults.
 func (m *Manifests) extractValues(marks *actions) map[string]any {
-	values := map[string]any{"installCRDs": true}
+	values := map[string]any{}
 	extract := func(parent map[string]any, field string, unset any) {
 		if values[field] = parent[field]; parent[field] == nil {
 			values[field] = unset

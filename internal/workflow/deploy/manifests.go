@@ -1,4 +1,5 @@
 // Package deploy puts a project's operator on a cluster without OLM: directly, as one YAML file, or as a Helm chart.
+// The lifecycle manager becomes a chart in the same way.
 package deploy
 
 import (
