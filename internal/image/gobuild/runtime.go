@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"runtime"
 	"runtime/debug"
@@ -84,9 +83,10 @@ func ownDirectory() string {
 
 func installedRuntime(platform v1.Platform) (string, bool) {
 	names := []string{runtimeProgram + "-" + platform.OS + "-" + platform.Architecture, runtimeProgram}
-	for _, dir := range []string{ownDirectory(), ""} {
+	// Not exec.LookPath: a program for Linux is no executable to Windows.
+	for _, dir := range append([]string{ownDirectory()}, filepath.SplitList(os.Getenv("PATH"))...) {
 		for _, name := range names {
-			if program, err := exec.LookPath(filepath.Join(dir, name)); err == nil && suits(program, platform) {
+			if program := filepath.Join(dir, name); filepath.IsAbs(dir) && suits(program, platform) {
 				return program, true
 			}
 		}
