@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 )
 
 // Write replaces path with what fill writes, making its directory if needed.
@@ -112,7 +113,22 @@ func stage(path string, perm fs.FileMode, fill func(io.Writer) error) (stagedFil
 	return file, nil
 }
 
-func tempPattern(path string) string { return "." + filepath.Base(path) + ".tmp-*" }
+const tempMark = ".operon-tmp-"
+
+func tempPattern(path string) string { return "." + filepath.Base(path) + tempMark + "*" }
+
+// IsStaged tells whether a file's name is that of a write under way, or of one whose process was killed.
+func IsStaged(name string) bool { return strings.Contains(name, tempMark) }
+
+// Sweep removes what killed writers left below root. Nobody else may be writing there.
+func Sweep(root string) error {
+	return filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.Type().IsRegular() || !IsStaged(entry.Name()) {
+			return err
+		}
+		return os.Remove(path)
+	})
+}
 
 func followLinks(path string) string {
 	if target, err := filepath.EvalSymlinks(path); err == nil {

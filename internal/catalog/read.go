@@ -9,6 +9,8 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+
+	"operon.dev/operon/internal/atomicfs"
 )
 
 // Read reads a file-based catalog: every file in fsys that no .indexignore
@@ -90,7 +92,7 @@ type catalogFile struct {
 func (t tree) read() (*Catalog, error) {
 	var names []string
 	err := fs.WalkDir(t.fsys, ".", func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() {
+		if err == nil && !entry.IsDir() && !atomicfs.IsStaged(name) {
 			names = append(names, name)
 		}
 		return err

@@ -52,6 +52,10 @@ func Update(ctx context.Context, dir string, format Format, edit func(*Catalog) 
 	}
 	defer lock.Close()
 
+	// To opm, every file is part of the catalog.
+	if err := atomicfs.Sweep(dir); err != nil {
+		return nil, err
+	}
 	before, err := ReadPath(dir)
 	if err != nil {
 		return nil, err
