@@ -24,6 +24,7 @@ type makefile struct {
 	dir       string
 	variables map[string]string
 	rules     map[string]*makeRule
+	included  []string
 }
 
 type makeRule struct {
@@ -47,7 +48,7 @@ var (
 // makefileJobs returns the jobs of `make generate manifests`, and a warning for each other thing that it would do.
 func makefileJobs(dir string) (jobs []job, warnings []string, err error) {
 	m := &makefile{dir: dir, variables: map[string]string{"CURDIR": dir, "PWD": dir}, rules: map[string]*makeRule{}}
-	if err := m.read("Makefile", 0); err != nil {
+	if err := m.read("Makefile"); err != nil {
 		return nil, nil, err
 	}
 	for _, rule := range m.reachable(nil, "generate", "manifests") {
@@ -94,12 +95,14 @@ func (m *makefile) jobs(dir, arguments string) (jobs []job, skipped []string, er
 	return jobs, append(generators, skipped...), err
 }
 
-// maxNesting ends includes and variables that refer to themselves.
-const maxNesting = 16
-
-func (m *makefile) read(file string, depth int) error {
-	data, err := os.ReadFile(gomod.Resolve(m.dir, file))
-	if errors.Is(err, fs.ErrNotExist) || depth > maxNesting {
+func (m *makefile) read(file string) error {
+	path := gomod.Resolve(m.dir, file)
+	if slices.Contains(m.included, path) {
+		return nil
+	}
+	m.included = append(m.included, path)
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {
 		return err
@@ -124,7 +127,7 @@ func (m *makefile) read(file string, depth int) error {
 		line = strings.TrimSpace(line)
 		if word, rest, _ := strings.Cut(line, " "); word == "include" || word == "-include" {
 			for _, included := range strings.Fields(m.expand(rest)) {
-				if err := m.read(filepath.Clean(included), depth+1); err != nil {
+				if err := m.read(filepath.Clean(included)); err != nil {
 					return err
 				}
 			}
@@ -179,7 +182,8 @@ func (m *makefile) reachable(rules []*makeRule, targets ...string) []*makeRule {
 
 // expand replaces variables, and leaves the functions that it does not know.
 func (m *makefile) expand(text string) string {
-	const maxLength = 1 << 16
+	// These end variables that refer to themselves.
+	const maxNesting, maxLength = 16, 1 << 16
 	for range maxNesting {
 		if len(text) > maxLength {
 			break
