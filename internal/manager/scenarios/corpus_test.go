@@ -1,6 +1,7 @@
 package scenarios
 
 import (
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"path/filepath"
@@ -180,6 +181,8 @@ func (n space) clear() {
 	}
 }
 
+var corpusShare = flag.Int("corpus-share", 16, "TestCorpus installs one in so many bundles; all of them take a quarter of an hour")
+
 func TestCorpus(t *testing.T) {
 	dirs, _ := filepath.Glob(testenv.Corpus(t, "bundles", "*", "*"))
 	env := managertest.Start(t)
@@ -239,6 +242,7 @@ func installEach(t *testing.T, env *managertest.Env, dirs []string) {
 	}
 
 	rand.New(rand.NewPCG(2, 2)).Shuffle(len(specimens), func(i, j int) { specimens[i], specimens[j] = specimens[j], specimens[i] })
+	specimens = specimens[:len(specimens) / *corpusShare]
 	queue := make(chan specimen)
 	var workers sync.WaitGroup
 	for range 8 {
