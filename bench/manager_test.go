@@ -4,7 +4,6 @@ package bench_test
 
 import (
 	"encoding/base64"
-	"flag"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -32,17 +31,23 @@ import (
 	"operon.dev/operon/internal/testenv"
 )
 
-var managerFlag = flag.String("manager", "operon", "the lifecycle manager to install and measure: operon, or olm through install-olm on PATH")
-
 const (
 	catalogNamespace  = "olm"
 	operatorNamespace = "operators"
 )
 
-// BenchmarkManager measures one lifecycle manager on a fresh real cluster whose node is this machine. Both get the same
-// images. Run it once for each, with -benchtime=1x; -short makes it small. A floor is the time that the same objects
-// take when they are applied directly.
+// BenchmarkManager measures a lifecycle manager on a fresh real cluster whose node is this machine, so run one
+// sub-benchmark at a time, with -benchtime=1x; -short makes it small. Both get the same images. A floor is the time that
+// the same objects take when they are applied directly.
 func BenchmarkManager(b *testing.B) {
+	b.Run("operon", func(b *testing.B) { measureManager(b, (*harness.User).InstallManager) })
+	b.Run("olm", func(b *testing.B) {
+		installer := testenv.Tool(b, "install-olm")
+		measureManager(b, func(u *harness.User) { u.Run("env", "REGISTRY="+u.Registry(), installer) })
+	})
+}
+
+func measureManager(b *testing.B, installManager func(*harness.User)) {
 	repeats, operators, namespaces, idle := 3, 20, 500, 20*time.Second
 	if testing.Short() {
 		repeats, operators, namespaces, idle = 1, 3, 10, 5*time.Second
@@ -69,7 +74,9 @@ func BenchmarkManager(b *testing.B) {
 	r.report("floor-crowd", r.await("available", floorCrowd...).Sub(start))
 	r.removeDirect()
 
-	r.installManager()
+	installManager(r.User)
+	r.followOLMKinds()
+	r.awaitCalm()
 	samples = [3][]time.Duration{}
 	for i, ref := range small {
 		written, ready := r.serve("small-"+strconv.Itoa(i), ref)
@@ -135,10 +142,7 @@ func newRig(b *testing.B) *rig {
 	return r
 }
 
-func (r *rig) metric(unit string, value float64) {
-	fmt.Printf("%s %s: %.3f\n", *managerFlag, unit, value) // A run takes minutes.
-	r.b.ReportMetric(value, unit)
-}
+func (r *rig) metric(unit string, value float64) { r.b.ReportMetric(value, unit) }
 
 // report gives the median.
 func (r *rig) report(name string, samples ...time.Duration) {
@@ -183,19 +187,6 @@ func (r *rig) catalogOf(bundles ...*bundle.Bundle) *catalog.Catalog {
 func (r *rig) pushCatalog(name string, c *catalog.Catalog) string {
 	artifact, err := servable.Build(r.b.Context(), c, servable.Options{Home: r.Home, Base: r.opm})
 	return r.push(name+"-catalog", artifact, err)
-}
-
-func (r *rig) installManager() {
-	switch *managerFlag {
-	case "operon":
-		r.InstallManager()
-	case "olm":
-		r.Run("env", "REGISTRY="+r.Registry(), testenv.Tool(r.b, "install-olm"))
-	default:
-		r.b.Fatalf("-manager is %q; choose operon or olm", *managerFlag)
-	}
-	r.followOLMKinds()
-	r.awaitCalm()
 }
 
 // each does a write for several things at once, and returns when it began.

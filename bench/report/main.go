@@ -1,0 +1,79 @@
+// Report writes the tables of docs/performance.md from the output of benchmarks. bench/run calls it.
+package main
+
+import (
+	"fmt"
+	"log"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"operon.dev/operon/internal/atomicfs"
+)
+
+func main() {
+	if len(os.Args) != 3 {
+		log.Fatal("usage: report RESULTS PAGE")
+	}
+	if err := rewrite(os.Args[1], os.Args[2]); err != nil {
+		log.Fatal(err)
+	}
+}
+
+var generatedPart = regexp.MustCompile(`(?s)(<!-- Written by bench/run\. -->\n).*(<!-- End\. -->)`)
+
+func rewrite(resultsFile, pageFile string) error {
+	output, err := os.ReadFile(resultsFile)
+	if err != nil {
+		return err
+	}
+	page, err := os.ReadFile(pageFile)
+	if err != nil {
+		return err
+	}
+	tables := strings.ReplaceAll(render(parse(string(output))), "$", "$$")
+	return atomicfs.WriteFile(pageFile, generatedPart.ReplaceAll(page, []byte("${1}"+tables+"${2}")), 0o644)
+}
+
+// results holds the last figure for each "NAME UNIT", where the name lacks "Benchmark" and, for a figure from a real
+// cluster, starts with "real:".
+type results struct {
+	figures map[string]float64
+	machine string
+}
+
+var resultLine = regexp.MustCompile(`^Benchmark(\S+?)(?:-\d+)?\s+\d+\s+(.*)`)
+
+func parse(output string) results {
+	r, prefix := results{figures: map[string]float64{}}, ""
+	for line := range strings.Lines(output) {
+		if cluster, ok := strings.CutPrefix(line, "cluster: "); ok {
+			prefix = map[string]string{"real": "real:"}[strings.TrimSpace(cluster)]
+		} else if machine, ok := strings.CutPrefix(line, "machine: "); ok {
+			r.machine = strings.TrimSpace(machine)
+		} else if match := resultLine.FindStringSubmatch(line); match != nil {
+			for fields := strings.Fields(match[2]); len(fields) >= 2; fields = fields[2:] {
+				value, _ := strconv.ParseFloat(fields[0], 64)
+				if fields[1] == "ns/op" {
+					value, fields[1] = value/1e9, "s"
+				}
+				r.figures[prefix+match[1]+" "+fields[1]] = value
+			}
+		}
+	}
+	return r
+}
+
+func render(r results) string {
+	var page strings.Builder
+	fmt.Fprintf(&page, "Measured on %s.\n", r.machine)
+	for _, section := range sections {
+		fmt.Fprintf(&page, "\n## %s\n\n| Work | Operon | %s | Ratio | Target |\n|---|---|---|---|---|\n", section.title, section.peer)
+		for _, row := range section.rows {
+			page.WriteString(row.render(r))
+		}
+	}
+	page.WriteString(renderGrowth(r))
+	return page.String()
+}
