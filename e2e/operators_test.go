@@ -123,7 +123,7 @@ func TestStatusSaysWhyAnOperatorIsStuck(t *testing.T) {
 		t.Error("a refused install left an OperatorGroup")
 	}
 	for _, pkg := range []string{"late", "groupless", "absent"} {
-		applyText(s.User, `{apiVersion: operators.coreos.com/v1alpha1, kind: Subscription, metadata: {namespace: stuck, name: ` + pkg + `}, spec: {name: ` + pkg + `, source: stuck, sourceNamespace: stuck}}`)
+		applyText(s.User, `{apiVersion: operators.coreos.com/v1alpha1, kind: Subscription, metadata: {namespace: stuck, name: `+pkg+`}, spec: {name: `+pkg+`, source: stuck, sourceNamespace: stuck}}`)
 		s.awaitStatus(pkg, "", admin.Stuck)
 	}
 	testenv.Eventually(t, func() error {

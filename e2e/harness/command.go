@@ -85,6 +85,16 @@ func (p *Process) Interrupt() *Process {
 	return p
 }
 
+// Kill ends the command with no chance to tidy up, and reports whether it was still running.
+func (p *Process) Kill() bool {
+	_ = p.cmd.Process.Kill()
+	_ = p.wait()
+	return !p.cmd.ProcessState.Exited()
+}
+
+// Wait waits for the command, and returns its failure.
+func (p *Process) Wait() error { return p.wait() }
+
 // Stdout returns the standard output so far.
 func (p *Process) Stdout() string { return p.stdout.String() }
 
