@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/go-containerregistry/pkg/v1/empty"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -82,8 +83,11 @@ func TestReleaseAndMirrorOutlastABadRegistry(t *testing.T) {
 	t.Parallel()
 	testenv.Tool(t, "git")
 	f, u := newWeather(), harness.NewUser(t)
-	host := imagetest.Start(t, f.over).Host
+	registry := imagetest.Start(t, f.over)
+	host := registry.Host
 	u.CopyExample("site")
+	// A release looks up the images that samples name.
+	u.Edit("config/samples/web_v1_site.yaml", "docker.io/library/busybox:1.37", registry.Push(t, "server:v1", empty.Image))
 	u.Run("sh", "-c", "git init -q && git add . && git -c user.name=Me -c user.email=me@example.com commit -qm Start")
 	for _, command := range []string{
 		"release --version 1.0.0 --registry HOST/team",

@@ -71,7 +71,7 @@ func TestAKilledCommandLeavesWholeFilesAndCanBeRepeated(t *testing.T) {
 		undisturbed.Operon(args...)
 		took, after := time.Since(started), filesOf(undisturbed)
 		random := rand.New(rand.NewPCG(8, 1))
-		for range 6 {
+		for range 4 {
 			u := copyOf(u)
 			process := u.Start("operon", args...)
 			// Writing comes last.

@@ -21,7 +21,7 @@ func newCatalogInitCommand() *cobra.Command {
 		if descriptionFile != "" {
 			text, err := os.ReadFile(descriptionFile)
 			if err == nil {
-				text, err = manifest.Text(text)
+				text, err = manifest.UnixText(text)
 			}
 			if err != nil {
 				return err

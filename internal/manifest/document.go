@@ -56,6 +56,16 @@ func Text(data []byte) ([]byte, error) {
 	return text, err
 }
 
+// UnixText is Text with LF for every line end, for a reader that does not write the file back.
+func UnixText(data []byte) ([]byte, error) {
+	text, err := Text(data)
+	// YAML takes a lone CR for a line end too.
+	if bytes.IndexByte(text, '\r') >= 0 {
+		text = bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
+	}
+	return text, err
+}
+
 // Documents splits a stream of YAML documents or concatenated JSON objects. The file name only serves messages.
 func Documents(file string, data []byte) ([]Document, error) {
 	text, err := fileText(file, data)
@@ -82,13 +92,9 @@ func Documents(file string, data []byte) ([]Document, error) {
 var sortedKeys = fastjson.JoinOptions(fastjson.Deterministic(true), jsontext.AllowInvalidUTF8(true))
 
 func fileText(file string, data []byte) ([]byte, error) {
-	text, err := Text(data)
+	text, err := UnixText(data)
 	if err != nil {
 		return nil, Source{File: file}.Errorf("%w; save the file as UTF-8", err)
-	}
-	// YAML takes a lone CR for a line end too, and lines are counted and split at LF.
-	if bytes.IndexByte(text, '\r') >= 0 {
-		text = bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
 	}
 	return text, nil
 }

@@ -33,9 +33,9 @@ func readYAML(file, name string) (node *yaml.Node, text string, err error) {
 func readText(file string) (string, error) {
 	data, err := os.ReadFile(file)
 	if err == nil {
-		data, err = manifest.Text(data)
+		data, err = manifest.UnixText(data)
 	}
-	return strings.ReplaceAll(string(data), "\r\n", "\n"), err
+	return string(data), err
 }
 
 // fields returns the values of a mapping under any of some keys. The branches of a template may repeat a key.

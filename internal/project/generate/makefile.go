@@ -107,11 +107,11 @@ func (m *makefile) read(file string) error {
 	} else if err != nil {
 		return err
 	}
-	if data, err = manifest.Text(data); err != nil {
+	if data, err = manifest.UnixText(data); err != nil {
 		return fmt.Errorf("%s: %w", file, err)
 	}
 	var current []*makeRule
-	lines := strings.Split(strings.ReplaceAll(string(data), "\r\n", "\n"), "\n")
+	lines := strings.Split(string(data), "\n")
 	for i := 0; i < len(lines); i++ {
 		place, line := manifest.Source{File: file, Line: i + 1}, lines[i]
 		for ; strings.HasSuffix(line, `\`) && i+1 < len(lines); i++ {

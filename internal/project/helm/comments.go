@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"operon.dev/operon/internal/manifest"
 )
 
 // maxDescription keeps the CRD of a large chart within what the API server stores.
@@ -13,7 +15,7 @@ const maxDescription = 400
 
 var (
 	// paramComment describes a value by its path, from anywhere in the file: "## @param image.tag The tag".
-	paramComment = regexp.MustCompile(`(?m)^\s*#+ *@(?:param|extra) +(\S+) +(?:\[[^\]]*\] *)?(.+?)\r?$`)
+	paramComment = regexp.MustCompile(`(?m)^\s*#+ *@(?:param|extra) +(\S+) +(?:\[[^\]]*\] *)?(.+?)$`)
 	// notProse matches an example in YAML, a directive or a rule.
 	notProse = regexp.MustCompile(`^(@|- |-$|[-=#*]{3,}|[a-z][\w./-]*:( +\S+)?$|(?i:e\.g\.?|example|ref):)`)
 )
@@ -21,7 +23,8 @@ var (
 // readComments adds what a values.yaml says about each value, by its path below a prefix.
 func readComments(data []byte, prefix string, into map[string]string) {
 	var document yaml.Node
-	if yaml.Unmarshal(data, &document) != nil || len(document.Content) == 0 {
+	data, err := manifest.UnixText(data)
+	if err != nil || yaml.Unmarshal(data, &document) != nil || len(document.Content) == 0 {
 		return // The loader has the say on whether it is valid.
 	}
 	var walk func(node *yaml.Node, path string)
