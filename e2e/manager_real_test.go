@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -149,11 +150,18 @@ func TestRealClusterInstallsFromAMirrorWithTheSourceOff(t *testing.T) {
 	source, inside := imagetest.Start(t), s.registry
 	busybox, err := s.images.Get(t.Context(), inside+"/busybox:latest")
 	s.registry = source.Host
-	b := s.bundle("airgap", "1.0.0", bundletest.Image(s.push("operator:v1", busybox, err), "sh", "-c", "trap exit TERM; sleep 3600 & wait"))
+	operator := s.push("operator:v1", busybox, err)
+	_, digest, _ := strings.Cut(operator, "@")
+	b := s.bundle("airgap", "1.0.0", bundletest.Image(operator, "sh", "-c", "trap exit TERM; sleep 3600 & wait"))
 	s.list(b, s.pushBundle(b))
 	index, err := s.catalog.Image()
 	s.Operon("mirror", s.push("catalog:latest", index, err), inside, "--name", s.name, "--use-http")
 	source.Server.Close()
+
+	// The node cannot be given the mirror's rules. It looks for any image under its bare path in its own registry.
+	copied, err := s.images.Get(t.Context(), regexp.MustCompile(inside+`/[\w.-]+`).FindString(s.Read("mirror/operon-mirrors.yaml"))+"/airgap/operator@"+digest)
+	s.registry = inside
+	s.push("operator:v1", copied, err)
 
 	applyText(s.User, s.Read("mirror/operon-mirrors.yaml"))
 	applyText(s.User, s.Read("mirror/catalogsource.yaml"))

@@ -161,6 +161,17 @@ func Shipped(b *bundle.Bundle, csv *v1alpha1.ClusterServiceVersion) ([]manifest.
 		if bundle.Namespaced(kind) {
 			object.SetNamespace(csv.Namespace)
 		}
+		// OLM goes by the kind alone for those that it has types for, so bundles with no apiVersion exist.
+		if object.GetAPIVersion() == "" {
+			switch kind {
+			case "ConfigMap", "Secret", "Service", "ServiceAccount":
+				object.SetAPIVersion(corev1.SchemeGroupVersion.String())
+			case "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding":
+				object.SetAPIVersion(rbacv1.SchemeGroupVersion.String())
+			default:
+				return nil, original.Errorf("it has no apiVersion; add one")
+			}
+		}
 		if object.GroupVersionKind().Group == rbacv1.GroupName {
 			// Its earlier versions have the same fields, and OLM reads them as v1 too.
 			object.SetAPIVersion(rbacv1.SchemeGroupVersion.String())

@@ -112,6 +112,18 @@ func TestLongNamesFitLabels(t *testing.T) {
 	}
 }
 
+func TestAMissingAPIVersionIsSuppliedAsOLMDoes(t *testing.T) {
+	var service corev1.Service
+	find(t, objects(t, red(t, "1.0.0", bundletest.YAML("{kind: Service, metadata: {name: hooks}}")), install.Target{}), "Service", &service)
+	if service.APIVersion != "v1" {
+		t.Errorf("the Service has apiVersion %q", service.APIVersion)
+	}
+	_, err := install.Objects(red(t, "1.0.0", bundletest.YAML("{kind: PodMonitor, metadata: {name: pods}}")), install.Target{})
+	if !strings.Contains(fmt.Sprint(err), "PodMonitor pods: it has no apiVersion") {
+		t.Errorf("got error %v", err)
+	}
+}
+
 func TestConfig(t *testing.T) {
 	const (
 		node = "nodeAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{weight: 1}]}"

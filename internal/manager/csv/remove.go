@@ -100,7 +100,7 @@ func (r reconciler) cleanUp(ctx context.Context, csv types.NamespacedName) (reco
 }
 
 // forget removes all that was made for a CSV, CRDs and their resources aside, and its receipt last. It reports whether
-// a CRD's conversion had to be left pointing at it.
+// something had to be left, such as a CRD's conversion that points at it.
 func (r reconciler) forget(ctx context.Context, csv types.NamespacedName, receipt *owned.Receipt) (unfinished bool, err error) {
 	if err := r.strip(ctx, csv, leftover); err != nil {
 		return false, err
@@ -108,6 +108,10 @@ func (r reconciler) forget(ctx context.Context, csv types.NamespacedName, receip
 	crds, err := r.CRDsTagged(ctx, csv.String())
 	if err != nil {
 		return false, err
+	}
+	// A plan that has begun since the receipt was read has marked these CRDs for a CSV that is yet to come.
+	if latest, err := r.Receipts.Get(ctx, csv); err != nil || latest != nil && (receipt == nil || latest.Plan != receipt.Plan) {
+		return true, err
 	}
 	neighbours, err := r.CSVsIn(ctx, csv.Namespace)
 	if err != nil {

@@ -1,6 +1,7 @@
 package scenarios
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -138,6 +139,8 @@ func (n space) outcome(subscription, name string) (message string) {
 		c := get[csv](n, name).Status
 		switch {
 		case c.Phase == v1alpha1.CSVPhaseSucceeded:
+		case strings.Contains(c.Message, "not established yet"):
+			return errors.New(c.Message)
 		case c.Phase == v1alpha1.CSVPhaseFailed, c.Reason == v1alpha1.CSVReasonRequirementsNotMet, strings.Contains(c.Message, "APIService"), strings.Contains(c.Message, "Error creating"), strings.Contains(c.Message, "forbidden"):
 			message = c.Message
 		default:
