@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"path"
 
 	"al.essio.dev/pkg/shellescape"
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
@@ -20,7 +21,9 @@ import (
 // the plan: a post whose options or cluster now give another plan changes nothing, and shows that one.
 type review struct {
 	// Action is what the button says.
-	Action  string
+	Action string
+	// Back is where Cancel leads: the page of what would change.
+	Back    string
 	Plan    *admin.Plan
 	Removal *admin.Removal
 	// Trouble is why there is no plan, or why it cannot be carried out.
@@ -28,6 +31,10 @@ type review struct {
 	Digest   string
 	Outdated bool
 	Same     equivalent
+}
+
+func newReview(v *visit, action string) *review {
+	return &review{Action: action, Back: "." + path.Dir(v.URL.EscapedPath())}
 }
 
 // Blocked tells whether the plan has risks for which it is refused.
@@ -56,7 +63,7 @@ func (r *review) confirmed(v *visit, plan any) bool {
 // reviewPlan shows a plan or, once that is confirmed, applies it and returns the address of its progress.
 func (c *Console) reviewPlan(v *visit, action string, plan func(context.Context, *admin.Client) (*admin.Plan, error)) (r *review, next string) {
 	ctx := v.Context()
-	r = &review{Action: action}
+	r = newReview(v, action)
 	manager, err := c.admin(ctx)
 	var p *admin.Plan
 	if err == nil {
@@ -201,7 +208,7 @@ func (c *Console) uninstallPage(v *visit) (*page, error) {
 	if err != nil {
 		return nil, err
 	}
-	r, operator := &review{Action: "Uninstall"}, view.Operator
+	r, operator := newReview(v, "Uninstall"), view.Operator
 	view.Review = r
 	result := &page{template: "uninstall", title: "Uninstall " + operator.Title(), data: view}
 	options := admin.RemovalOptions{CRDs: v.Param("deleteCRDs") != "", Group: v.Param("deleteGroup") != ""}

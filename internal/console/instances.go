@@ -183,7 +183,7 @@ func (c *Console) deletePage(v *visit) (*page, error) {
 		return nil, err
 	}
 	v.subscriptions = subscriptions{}
-	r, object := &review{Action: "Delete"}, resource.Resource
+	r, object := newReview(v, "Delete"), resource.Resource
 	r.Same.Command = c.kubectl(object.GetNamespace(), "delete", resource.API.ID(), object.GetName())
 	options := []client.DeleteOption{client.Preconditions{UID: new(object.GetUID())}}
 	confirmed := r.confirmed(v, object.GetUID())

@@ -230,6 +230,10 @@ func (j journey) uninstall() {
 	j.Create(spare)
 	b.Go(j.page(fmt.Sprintf("/apis/caches.v1.%s/%s/spare/delete", j.group, j.Name)))
 	inspect(b, "delete")
+	b.Click("Cancel")
+	b.Sees("Objects that it owns")
+	b.Click("Delete")
+	b.Sees("What is deleted")
 	b.Click("Delete")
 	b.Sees("Create Cache")
 	if found, err := j.Client.Find(j.T.Context(), j.Key("spare"), spare); found || err != nil {

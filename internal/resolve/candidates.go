@@ -21,7 +21,7 @@ func (r *Request) candidates() ([]Offer, error) {
 	}
 	channels := r.channels(p)
 	if len(channels) == 0 {
-		return nil, unsatisfiable("no operators found in channel %s of package %s in catalog %s, referenced by %s. Its channels are %s.",
+		return nil, unsatisfiable("no operators found in channel %s of package %s in catalog %s, referenced by %s. Choose one of its channels: %s.",
 			r.Channel, r.Package, r.Source, r.Name, list(p.Channels, func(ch *catalog.Channel) string { return ch.Name }))
 	}
 	var offers []Offer

@@ -204,7 +204,7 @@ func TestChannels(t *testing.T) {
 	with("red 1.0.0", "red 2.0.0", "blue 1.0.0").want("red", "blue").gives("error: channel stable of package red in catalog here/main is broken: multiple channel heads…", "blue.v1.0.0")
 	with().want("red").gives("error: no operators found from catalog here/main…")
 	with(chain...).want("blue").gives("error: no operators found in package blue…")
-	with(chain...).want("red channel=beta").gives("error: no operators found in channel beta of package red in catalog here/main, referenced by subscription red. Its channels are stable.")
+	with(chain...).want("red channel=beta").gives("error: no operators found in channel beta of package red in catalog here/main, referenced by subscription red. Choose one of its channels: stable.")
 	with(chain...).want("red start=3.0.0").gives("error: no operators found with name red.v3.0.0…")
 	with(chain...).want("red", "red").gives("red.v2.0.0", "error: subscription red and subscription red both ask for package red…")
 }
