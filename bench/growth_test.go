@@ -78,7 +78,7 @@ func BenchmarkGrowthCRD(b *testing.B) {
 		bundletest.Write(u.T, bundletest.New(u.T, "wide", "1.0.0", bundletest.Owns(crd)), u.Path("old"))
 		timed.commands(u, "generate bundle | --package wide --version 2.0.0 --input-dir old/manifests", "bundle validate | ./old", "bundle diff | ./old ./bundle",
 			"bundle build | ./old --tag example.com/wide:v1", "scorecard | ./old --selector suite=basic", "catalog add | ./catalog ./old")
-		timePages(u, timed, "./old", map[string]string{"console form": "catalog/local/preview/wide/apis/" + crd.Name})
+		timePages(u, timed, "./old", map[string]string{"console form": "catalog/local/preview/wide/apis/wides.v1.example.com"})
 	})
 }
 
