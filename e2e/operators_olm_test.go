@@ -25,7 +25,9 @@ func TestRealClusterCommandsDriveOLM(t *testing.T) {
 
 	t.Run("run bundle", func(t *testing.T) {
 		t.Parallel()
-		runBundleThrough(shopOf(u.For(t), "trial"), "--use-http", "--index-image", u.Registry()+"/opm:v1.73.0")
+		trial := shopOf(u.For(t), "trial")
+		trial.overOLM = true
+		runBundleThrough(trial, "--use-http", "--index-image", u.Registry()+"/opm:v1.73.0")
 	})
 	t.Run("from a catalog", func(t *testing.T) {
 		t.Parallel()

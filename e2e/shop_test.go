@@ -38,7 +38,7 @@ type shop struct {
 	catalog     *catalog.Catalog
 	// catalogNamespace is the global one, unless a test changes it.
 	catalogNamespace string
-	// overOLM puts a server in the catalog's image.
+	// overOLM puts a server in the catalog's image, and gives each account a permission, as OLM makes no others.
 	overOLM bool
 }
 
@@ -60,6 +60,9 @@ func shopOf(u *harness.User, name string) *shop {
 func (s *shop) bundle(pkg, version string, options ...bundletest.Option) *bundle.Bundle {
 	if harness.Real() {
 		options = append([]bundletest.Option{bundletest.Image(s.registry+"/busybox:latest", "sh", "-c", "trap exit TERM; sleep 3600 & wait # "+version)}, options...)
+	}
+	if s.overOLM {
+		options = append(options, bundletest.Permissions(bundletest.Rule("", "configmaps", "get")))
 	}
 	return bundletest.New(s.T, pkg, version, options...)
 }

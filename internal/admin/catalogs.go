@@ -73,7 +73,7 @@ func (c *Client) fetch(ctx context.Context, s *scene, offer resolve.Offer, plans
 		}
 	}
 	switch {
-	case offer.Operator.Record == nil:
+	case offer.Record == nil:
 		return nil, fmt.Errorf("no catalog holds bundle %s", offer.Name)
 	case c.Flavor == Operon && !hasCatalog(s.planned, source):
 		return patiently(ctx, func() (*bundle.Bundle, error) { return c.api.Bundle(ctx, namespace, source, offer.Package, offer.Name) })

@@ -63,7 +63,7 @@ func Up(ctx context.Context, h home.Home, options Options) (*Info, error) {
 		}
 		select {
 		case err := <-exited:
-			return nil, fmt.Errorf("the embedded cluster ended as it started (%v): %s\nIts log is %s", err, lastWords(dir), dir.Log())
+			return nil, fmt.Errorf("the embedded cluster ended as it started (%w): %s\nIts log is %s", err, lastWords(dir), dir.Log())
 		case <-ctx.Done():
 			return nil, fmt.Errorf("wait for the embedded cluster: %w", context.Cause(ctx))
 		case <-time.After(pollInterval):

@@ -1,6 +1,7 @@
 package install
 
 import (
+	"bytes"
 	"cmp"
 	"slices"
 	"strings"
@@ -34,6 +35,12 @@ func CRDs(b *bundle.Bundle, csv *v1alpha1.ClusterServiceVersion) ([]*CRD, error)
 		}
 		if conversion := conversions[crd.Name]; conversion != nil {
 			crd.Spec.Conversion = conversion
+		}
+		// kubebuilder used to scaffold a line end in the place of the CA, with which a CRD no longer gets established.
+		if conversion := crd.Spec.Conversion; conversion != nil && conversion.Webhook != nil && conversion.Webhook.ClientConfig != nil {
+			if config := conversion.Webhook.ClientConfig; len(bytes.TrimSpace(config.CABundle)) == 0 {
+				config.CABundle = nil
+			}
 		}
 		apiextensionsv1.SetObjectDefaults_CustomResourceDefinition(crd)
 		crd.Status = apiextensionsv1.CustomResourceDefinitionStatus{}

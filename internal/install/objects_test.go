@@ -11,6 +11,7 @@ import (
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -121,6 +122,18 @@ func TestAMissingAPIVersionIsSuppliedAsOLMDoes(t *testing.T) {
 	_, err := install.Objects(red(t, "1.0.0", bundletest.YAML("{kind: PodMonitor, metadata: {name: pods}}")), install.Target{})
 	if !strings.Contains(fmt.Sprint(err), "PodMonitor pods: it has no apiVersion") {
 		t.Errorf("got error %v", err)
+	}
+}
+
+func TestAPlaceholderForAConversionsCAIsDropped(t *testing.T) {
+	crd := bundletest.NewCRD(group, "Thing", "v1")
+	crd.Spec.Conversion = &apiextensionsv1.CustomResourceConversion{Strategy: apiextensionsv1.WebhookConverter, Webhook: &apiextensionsv1.WebhookConversion{
+		ClientConfig: &apiextensionsv1.WebhookClientConfig{CABundle: []byte("\n"), Service: &apiextensionsv1.ServiceReference{Namespace: "system", Name: "webhook"}},
+	}}
+	var installed install.CRD
+	find(t, objects(t, red(t, "1.0.0", bundletest.Owns(crd)), install.Target{}), bundle.CRDKind, &installed)
+	if config := installed.Spec.Conversion.Webhook.ClientConfig; config.CABundle != nil || config.Service.Name != "webhook" {
+		t.Errorf("the conversion goes to %+v", config)
 	}
 }
 

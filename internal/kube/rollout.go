@@ -61,8 +61,13 @@ func (c *Cluster) Rollout(ctx context.Context, key client.ObjectKey) (Rollout, e
 		return rollout, err
 	}
 	for _, condition := range replicaSet.Status.Conditions {
+		if condition.Type != appsv1.ReplicaSetReplicaFailure {
+			continue
+		}
 		// The account may be a moment behind its Deployment.
-		if condition.Type == appsv1.ReplicaSetReplicaFailure && !strings.Contains(condition.Message, "error looking up service account") {
+		if strings.Contains(condition.Message, "error looking up service account") {
+			rollout.WaitingFor = fmt.Sprintf("service account %s, which Deployment %s lacks", replicaSet.Spec.Template.Spec.ServiceAccountName, key)
+		} else {
 			rollout.Problem = fmt.Errorf("the cluster refuses the pods of Deployment %s: %s", key, condition.Message)
 		}
 	}

@@ -89,6 +89,9 @@ func (k *Keeper) AwaitCRD(ctx context.Context, written *install.CRD) error {
 			if names := apihelpers.FindCRDCondition(crd, apiextensionsv1.NamesAccepted); names != nil && names.Status == apiextensionsv1.ConditionFalse {
 				return fmt.Errorf("CustomResourceDefinition %s clashes with another: %s", crd.Name, names.Message)
 			}
+			if established := apihelpers.FindCRDCondition(crd, apiextensionsv1.Established); established != nil && established.Reason == "InvalidCABundle" {
+				return fmt.Errorf("CustomResourceDefinition %s cannot be used: %s", crd.Name, established.Message)
+			}
 		}
 		select {
 		case <-changed:

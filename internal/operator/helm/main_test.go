@@ -57,7 +57,7 @@ func newWorld(t *testing.T) *world {
 	var err error
 	w.Cluster, err = kube.New(shared.Config)
 	w.must(err)
-	w.Cluster.Namespace, w.group = w.home, w.home+".example.com"
+	w.Namespace, w.group = w.home, w.home+".example.com"
 	t.Cleanup(func() {
 		if w.stop(); t.Failed() {
 			t.Log(w.log())
