@@ -107,7 +107,7 @@ func (r reconciler) Reconcile(ctx context.Context, request reconcile.Request) (r
 		if slices.ContainsFunc(operators.Items, func(o operatorsv1.Operator) bool { return o.Name == name }) {
 			continue
 		}
-		operator := operatorsv1.Operator{ObjectMeta: metav1.ObjectMeta{Name: name}}
+		operator := operatorsv1.Operator{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{install.ManagedLabel: "true"}}}
 		if err := r.Direct.Create(ctx, &operator); err != nil {
 			return reconcile.Result{}, ignoreInvalid(client.IgnoreAlreadyExists(err))
 		}
@@ -120,6 +120,12 @@ func (r reconciler) Reconcile(ctx context.Context, request reconcile.Request) (r
 	}
 	for i := range operators.Items {
 		before := &operators.Items[i]
+		if len(names)+len(refs) == 0 && before.Labels[install.ManagedLabel] != "" {
+			if err := r.Direct.Delete(ctx, before.DeepCopy()); client.IgnoreNotFound(err) != nil {
+				return reconcile.Result{}, err
+			}
+			continue
+		}
 		if equality.Semantic.DeepEqual(before.Status.Components, components) {
 			continue
 		}

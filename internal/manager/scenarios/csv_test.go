@@ -218,4 +218,8 @@ func TestAnOperatorObjectListsItsComponents(t *testing.T) {
 	returns[operatorsv1.Operator](n, name)
 	edit(n, watched.Name, func(namespace *corev1.Namespace) { namespace.Labels[install.ComponentLabel(name)] = "" })
 	lists("[CustomResourceDefinition Namespace]")
+
+	edit(n, watched.Name, func(namespace *corev1.Namespace) { delete(namespace.Labels, install.ComponentLabel(name)) })
+	n.Delete(get[install.CRD](n, n.crdName()))
+	gone[operatorsv1.Operator](n, name)
 }
