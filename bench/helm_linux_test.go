@@ -27,7 +27,7 @@ import (
 	"operon.dev/operon/internal/testenv"
 )
 
-var helmRest = flag.Duration("helm.rest", 2*time.Minute, "how long BenchmarkHelm watches an operator at rest")
+var helmRest = flag.Duration("helm.rest", time.Minute, "how long BenchmarkHelm watches an operator at rest; the default is one period of helm-operator")
 
 // BenchmarkHelm starts an operator on a cluster that has resources of Helm's starter chart with no replicas, and times
 // it until all have status.deployedRelease. "floor" makes the same objects directly. Run it with -benchtime 1x.

@@ -99,7 +99,7 @@ func helmRows(words, size string) []row {
 		alone("– floor", "Helm/"+size+"/floor s", none),
 		helmOperator("– CPU", key+"cpu-s", times(4)),
 		helmOperator("– peak memory", key+"peak-MB", times(2)),
-		helmOperator("– requests in two minutes of rest", key+"rest-requests", times(100)),
+		helmOperator("– requests in a minute of rest", key+"rest-requests", times(100)),
 		helmOperator("– CPU in that time", key+"rest-cpu-s", times(100)),
 		alone("– repair of drift", "Helm/"+size+"/operon drift-s", atMost(1)),
 	}
