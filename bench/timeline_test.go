@@ -3,6 +3,7 @@
 package bench_test
 
 import (
+	"log"
 	"regexp"
 	"strconv"
 	"sync"
@@ -18,7 +19,7 @@ import (
 )
 
 const (
-	slowestStep = 5 * time.Minute
+	slowestStep = 4 * time.Minute
 	// calmTime without a write ends the wait for a cluster to settle, and calmLimit ends it in any case.
 	calmTime  = 3 * time.Second
 	calmLimit = 90 * time.Second
@@ -55,7 +56,7 @@ func (t *timeline) followOLMKinds() {
 }
 
 func follow[T client.Object](t *timeline, list client.ObjectList, namespace string, see func(T)) {
-	watcher, err := t.cluster.Watch(t.b.Context(), list, client.InNamespace(namespace))
+	watcher, err := t.cluster.Follow(t.b.Context(), list, namespace, "")
 	if err != nil {
 		t.b.Fatal(err)
 	}
@@ -63,6 +64,8 @@ func follow[T client.Object](t *timeline, list client.ObjectList, namespace stri
 		for event := range watcher.ResultChan() {
 			if object, ok := event.Object.(T); ok {
 				see(object)
+			} else if t.b.Context().Err() == nil {
+				log.Printf("the watch of %T has ended: %v", list, event.Object)
 			}
 		}
 	}()

@@ -122,8 +122,7 @@ func (w *watcher) wait(ctx context.Context, s subscriptions, pause time.Duration
 func (w *watcher) run(ctx context.Context, wanted watch) {
 	list := &metav1.PartialObjectMetadataList{}
 	list.SetGroupVersionKind(wanted.kind)
-	options := &client.ListOptions{Namespace: wanted.namespace, Raw: &metav1.ListOptions{LabelSelector: wanted.selector}}
-	if events, err := w.cluster.Watch(ctx, list, options); err == nil {
+	if events, err := w.cluster.Follow(ctx, list, wanted.namespace, wanted.selector); err == nil {
 		for range events.ResultChan() {
 			w.notify()
 		}

@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -67,7 +69,7 @@ func (c *Cluster) until(ctx context.Context, namespace string, kinds []client.Ob
 
 // notify only speeds a wait up, so a watch that is refused or ends needs no handling.
 func (c *Cluster) notify(ctx context.Context, namespace string, kind client.ObjectList, changed chan<- struct{}) {
-	watcher, err := c.Watch(ctx, kind, client.InNamespace(namespace))
+	watcher, err := c.Follow(ctx, kind, namespace, "")
 	if err != nil {
 		return
 	}
@@ -78,6 +80,12 @@ func (c *Cluster) notify(ctx context.Context, namespace string, kind client.Obje
 		default:
 		}
 	}
+}
+
+// Follow watches a kind, starting with an event for each object that the server has cached. Asked for the latest
+// state, a server may end the watch of a kind that has had no change for a while.
+func (c *Cluster) Follow(ctx context.Context, kind client.ObjectList, namespace, labelSelector string) (watch.Interface, error) {
+	return c.Watch(ctx, kind, &client.ListOptions{Namespace: namespace, Raw: &metav1.ListOptions{ResourceVersion: "0", LabelSelector: labelSelector}})
 }
 
 // AwaitGone waits until none of the objects exists.
