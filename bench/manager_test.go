@@ -137,7 +137,11 @@ func newRig(b *testing.B) *rig {
 	r := &rig{User: u, timeline: newTimeline(b, u.Cluster()), images: image.NewClient(image.Options{UseHTTP: true})}
 	busybox, err := r.images.Get(b.Context(), u.Registry()+"/busybox:latest")
 	r.Must(err)
-	r.opm, err = image.Extend(u.Home, busybox, []image.File{{Path: "bin/opm", Mode: 0o755, Source: testenv.Tool(b, "opm")}}, func(c *v1.Config) { c.User = "1001" })
+	var programs []image.File
+	for _, name := range []string{"opm", "grpc_health_probe"} {
+		programs = append(programs, image.File{Path: "bin/" + name, Mode: 0o755, Source: testenv.Tool(b, name)})
+	}
+	r.opm, err = image.Extend(u.Home, busybox, programs, func(c *v1.Config) { c.User, c.Env = "1001", []string{"PATH=/bin"} })
 	r.Must(err)
 	return r
 }
