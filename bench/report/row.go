@@ -90,7 +90,8 @@ func (w row) render(r results) string {
 var growthKey = regexp.MustCompile(`^Growth(\w+)/large s:(\S+)$`)
 
 func renderGrowth(r results) string {
-	table := "\n## Large inputs\n\n| Input | Work | A tenth of it | Whole | Growth |\n|---|---|---|---|---|\n"
+	const heading = "\n## Large inputs\n\n"
+	var table string
 	for _, large := range slices.Sorted(maps.Keys(r.figures)) {
 		if match := growthKey.FindStringSubmatch(large); match != nil {
 			small := strings.Replace(large, "/large", "/small", 1)
@@ -98,5 +99,8 @@ func renderGrowth(r results) string {
 				r.show(small), r.show(large), r.figures[large]/r.figures[small])
 		}
 	}
-	return table
+	if table == "" {
+		return heading + "Not measured.\n"
+	}
+	return heading + "| Input | Work | A tenth of it | Whole | Growth |\n|---|---|---|---|---|\n" + table
 }
