@@ -56,7 +56,7 @@ func (t *timeline) followOLMKinds() {
 }
 
 func follow[T client.Object](t *timeline, list client.ObjectList, namespace string, see func(T)) {
-	watcher, err := t.cluster.Follow(t.b.Context(), list, namespace, "")
+	watcher, err := kube.Follow(t.b.Context(), t.cluster, list, namespace, "")
 	if err != nil {
 		t.b.Fatal(err)
 	}

@@ -13,6 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"operon.dev/operon/internal/kube"
 )
 
 const (
@@ -122,7 +124,7 @@ func (w *watcher) wait(ctx context.Context, s subscriptions, pause time.Duration
 func (w *watcher) run(ctx context.Context, wanted watch) {
 	list := &metav1.PartialObjectMetadataList{}
 	list.SetGroupVersionKind(wanted.kind)
-	if events, err := w.cluster.Follow(ctx, list, wanted.namespace, wanted.selector); err == nil {
+	if events, err := kube.Follow(ctx, w.cluster, list, wanted.namespace, wanted.selector); err == nil {
 		for range events.ResultChan() {
 			w.notify()
 		}

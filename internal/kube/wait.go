@@ -69,7 +69,7 @@ func (c *Cluster) until(ctx context.Context, namespace string, kinds []client.Ob
 
 // notify only speeds a wait up, so a watch that is refused or ends needs no handling.
 func (c *Cluster) notify(ctx context.Context, namespace string, kind client.ObjectList, changed chan<- struct{}) {
-	watcher, err := c.Follow(ctx, kind, namespace, "")
+	watcher, err := Follow(ctx, c, kind, namespace, "")
 	if err != nil {
 		return
 	}
@@ -84,7 +84,7 @@ func (c *Cluster) notify(ctx context.Context, namespace string, kind client.Obje
 
 // Follow watches a kind, starting with an event for each object that the server has cached. Asked for the latest
 // state, a server may end the watch of a kind that has had no change for a while.
-func (c *Cluster) Follow(ctx context.Context, kind client.ObjectList, namespace, labelSelector string) (watch.Interface, error) {
+func Follow(ctx context.Context, c client.WithWatch, kind client.ObjectList, namespace, labelSelector string) (watch.Interface, error) {
 	return c.Watch(ctx, kind, &client.ListOptions{Namespace: namespace, Raw: &metav1.ListOptions{ResourceVersion: "0", LabelSelector: labelSelector}})
 }
 
