@@ -188,7 +188,7 @@ func (j job) header() ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the headerFile of %s: %w", j.Name, err)
 	}
-	return manifest.UnixText(data)
+	return manifest.Text(data)
 }
 
 // OpenForRead gives the generator its header, the only file that it asks for.
