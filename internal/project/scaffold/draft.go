@@ -122,7 +122,7 @@ func (d *draft) list(dir, list, item string) {
 	file := path.Join(dir, kustomization.FileName)
 	data, err := kustomization.Add(file, d.read(file), list, item)
 	d.fail(err)
-	d.files[file] = bytes.TrimPrefix(data, []byte("\n"))
+	d.files[file] = data
 }
 
 // generatedDir returns the directory of the kustomization for what a generator writes, and the path from there to its files.
