@@ -77,6 +77,10 @@ func Run(ctx context.Context, p *project.Project, options Options) (Result, erro
 	}
 	g := &generator{project: p, tree: tree, options: options}
 	result := Result{Warnings: warnings}
+	wantsDeepCopy := func(pkg *source.Package) bool { return pkg.Mentions("+kubebuilder:object:") }
+	if len(jobsNamed(jobs, "object")) == 0 && slices.ContainsFunc(tree.Packages, wantsDeepCopy) {
+		result.Warnings = append(result.Warnings, "Makefile: deep-copy code is not updated, as neither generate nor manifests has controller-gen run its object generator; add that to the recipe of generate")
+	}
 	stages := []stage{g.typesStage(jobs), g.markersStage(jobs)}
 	outcomes := make([]outcome, len(stages))
 	var running sync.WaitGroup

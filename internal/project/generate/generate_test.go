@@ -237,7 +237,8 @@ func TestHonoursTheMakefile(t *testing.T) {
 	w.Write("tools.mk", "OUT := $(CURDIR)/deploy\nOPTIONS = crd:allowDangerousTypes=true\n")
 	w.Write("Makefile", strings.ReplaceAll(`include tools.mk
 OPTIONS += paths="{./api/..., ./absent/...}" # both
-manifests: crds
+PARTS = crds
+manifests: $(PARTS)
 	@echo roles
 	go run sigs.k8s.io/controller-tools/cmd/controller-gen@v0.18.0 rbac:roleName=boss,fileName=boss.yaml \
 		paths=example.org/widgets/internal/... output:dir=${OUT}
@@ -253,11 +254,32 @@ other:
 	result := w.writes(deepCopy, "deploy/boss.yaml", "deploy/crds/shop.example.org_widgets.yaml")
 	w.Holds("deploy/boss.yaml", "name: boss")
 	want := []string{
-		"Makefile:9: Operon does not run applyconfiguration; run make for that",
-		"Makefile:7: Operon does not run `./hack/tidy.sh`; run make for that",
+		"Makefile:10: Operon does not run applyconfiguration; run make for that",
+		"Makefile:8: Operon does not run `./hack/tidy.sh`; run make for that",
 	}
 	if diff := cmp.Diff(want, result.Warnings); diff != "" {
 		t.Errorf("warnings (-want +got):\n%s", diff)
+	}
+}
+
+func TestNamesATargetThatLeavesTheWorkToAScript(t *testing.T) {
+	t.Parallel()
+	for _, other := range []string{"generate:\n\tcontroller-gen rbac:roleName=a\n", "generate:\n\t$(OPERON) generate\n"} {
+		w := in(t, projecttest.At(t, t.TempDir()))
+		w.Unpack("-- PROJECT --\nversion: 3\n-- go.mod --\nmodule example.com/op\n-- Makefile --\nmanifests:\n\thack/crds.sh\n" + other)
+		if diff := cmp.Diff([]string{"Makefile:2: Operon does not run `hack/crds.sh`; run make for that"}, w.writes().Warnings); diff != "" {
+			t.Errorf("beside %q (-want +got):\n%s", other, diff)
+		}
+	}
+}
+
+func TestSaysWhenTheMakefileMakesNoDeepCopyCode(t *testing.T) {
+	t.Parallel()
+	w := in(t, projecttest.Existing(t, "go/v4"))
+	// For make too, the recipe now belongs to .PHONY.
+	w.Write("Makefile", "manifests:\n\tcontroller-gen rbac:roleName=a paths=./...\ngenerate:\n.PHONY: generate\n\tcontroller-gen object paths=./...\n")
+	if warnings := w.writes(role).Warnings; len(warnings) != 1 || !strings.Contains(warnings[0], "deep-copy code is not updated") {
+		t.Errorf("warnings: %q", warnings)
 	}
 }
 

@@ -62,7 +62,7 @@ func plan(p *project.Project, dir string) (jobs []job, warnings []string, err er
 	if jobs, _, err = parseJobs(dir, args); err != nil {
 		return nil, nil, fmt.Errorf("%s: crdOptions: %w", project.FileName, err)
 	}
-	return jobs, nil, nil
+	return jobs, warnings, nil
 }
 
 // OutputDir returns where the generator "crd" or "webhook" writes in a project, relative to it.

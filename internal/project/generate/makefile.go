@@ -42,7 +42,7 @@ var (
 	ruleHead      = regexp.MustCompile(`^([^:=]+)::?([^=]*)$`)
 	reference     = regexp.MustCompile(`\$[({]([\w.-]+|shell pwd|shell date \+"?%Y"?)[)}]`)
 	controllerGen = regexp.MustCompile(`^[@+-]*(?:cd\s+(\S+)\s*(?:&&|;)\s*)?(?:\w+=\S*\s+)*(?:(?:go|\$\(GO\w*\))\s+(?:run|tool)\s+(?:-\S+\s+)*)?"?(?:\$[({]CONTROLLER_GEN\w*[)}]|\S*controller-gen(?:@\S+)?)"?\s+(.*)`)
-	harmless      = regexp.MustCompile(`^[@+-]*(#|echo\b|$)`)
+	harmless      = regexp.MustCompile(`^[@+-]*(#|echo\b|$|\$[({]OPERON[)}]|\S*operon\s)`)
 )
 
 // makefileJobs returns the jobs of `make generate manifests`, and a warning for each other thing that it would do.
@@ -51,6 +51,7 @@ func makefileJobs(dir string) (jobs []job, warnings []string, err error) {
 	if err := m.read("Makefile"); err != nil {
 		return nil, nil, err
 	}
+	asked := []*makeRule{m.rules["generate"], m.rules["manifests"]}
 	for _, rule := range m.reachable(nil, "generate", "manifests") {
 		var others []string
 		found := false
@@ -71,8 +72,8 @@ func makefileJobs(dir string) (jobs []job, warnings []string, err error) {
 			}
 			jobs, found = append(jobs, more...), true
 		}
-		// Rules that never call controller-gen install tools or make unrelated files.
-		if found {
+		// Prerequisites that never call controller-gen install tools or make unrelated files.
+		if found || slices.Contains(asked, rule) {
 			warnings = append(warnings, others...)
 		}
 	}
@@ -135,7 +136,7 @@ func (m *makefile) read(file string) error {
 			m.assign(match[1], match[2], match[3])
 			current = nil
 		} else if match := ruleHead.FindStringSubmatch(line); match != nil {
-			current = m.addRules(strings.Fields(match[1]), strings.Fields(match[2]))
+			current = m.addRules(strings.Fields(m.expand(match[1])), strings.Fields(m.expand(match[2])))
 		}
 	}
 	return nil
