@@ -47,7 +47,6 @@ func build(p *project.Project, dir, image string) ([]manifest.Object, error) {
 
 	kustomizing.Lock()
 	defer kustomizing.Unlock()
-	defer files.unhush()
 	built, err := krusty.MakeKustomizer(options).Run(files, filepath.Join(root, dir))
 	if err != nil {
 		if cause := files.cause(); cause != nil {
@@ -117,7 +116,6 @@ type editedFS struct {
 	read []string
 	// broken is kept because kustomize reports an unreadable kustomization as a missing one.
 	broken error
-	stderr *os.File
 }
 
 func (f *editedFS) ReadFile(file string) ([]byte, error) {
@@ -126,7 +124,7 @@ func (f *editedFS) ReadFile(file string) ([]byte, error) {
 		return nil, err
 	}
 	if !slices.Contains(konfig.RecognizedKustomizationFileNames(), filepath.Base(file)) {
-		if !IsManifest(file) {
+		if !manifest.HasExtension(file) {
 			return data, nil
 		}
 		f.read = append(f.read, file)
@@ -147,30 +145,14 @@ func (f *editedFS) edited(file string, data []byte) ([]byte, error) {
 	if err := k.Unmarshal(content); err != nil {
 		return nil, fmt.Errorf("%s: %w", file, err)
 	}
+	// This rewrites the deprecated fields that have an exact successor. Of the others, kustomize warns on os.Stderr.
 	k.FixKustomization()
-	if len(*k.CheckDeprecatedFields()) > 0 {
-		f.hush()
-	}
 	f.edit(file, &k)
 	// A list that is empty for now is no mistake, but kustomize refuses a kustomization with no field.
 	if k.MetaData == nil {
 		k.MetaData = &types.ObjectMeta{}
 	}
 	return json.Marshal(k)
-}
-
-// hush keeps kustomize from warning of deprecated fields on every command, which it does straight to os.Stderr.
-// Rewriting those fields would change the result, and vars has no successor that a program can derive.
-func (f *editedFS) hush() {
-	if f.stderr == nil {
-		f.stderr, os.Stderr = os.Stderr, nil
-	}
-}
-
-func (f *editedFS) unhush() {
-	if f.stderr != nil {
-		os.Stderr = f.stderr
-	}
 }
 
 // cause looks for the file and line behind a failed build, which kustomize buries or leaves out.

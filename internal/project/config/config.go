@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -178,7 +177,7 @@ func readDir(p *project.Project, dir string) ([]manifest.Object, error) {
 	}
 	var objects []manifest.Object
 	for _, entry := range entries {
-		if entry.IsDir() || strings.HasPrefix(entry.Name(), ".") || !IsManifest(entry.Name()) {
+		if entry.IsDir() || strings.HasPrefix(entry.Name(), ".") || !manifest.HasExtension(entry.Name()) {
 			continue
 		}
 		more, err := readFile(p, path.Join(dir, entry.Name()))
@@ -196,9 +195,4 @@ func readFile(p *project.Project, file string) ([]manifest.Object, error) {
 		return nil, err
 	}
 	return manifest.Parse(file, data)
-}
-
-// IsManifest tells by its name whether a file holds objects.
-func IsManifest(name string) bool {
-	return slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(path.Ext(name)))
 }

@@ -2,7 +2,6 @@ package config_test
 
 import (
 	"fmt"
-	"os"
 	"strings"
 	"testing"
 
@@ -109,7 +108,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	} {
 		p := existing(t)
 		for file, text := range p.Files() {
-			if config.IsManifest(file) || file == "PROJECT" {
+			if manifest.HasExtension(file) || file == "PROJECT" {
 				p.Write(file, save(text))
 			}
 		}
@@ -140,7 +139,8 @@ func TestMistakesNameTheirFile(t *testing.T) {
 	}
 }
 
-func TestDeprecatedFieldsWorkInSilence(t *testing.T) {
+func TestDeprecatedFieldsWork(t *testing.T) {
+	t.Parallel()
 	p := existing(t)
 	p.Edit("config/default/kustomization.yaml", "namespace:", `commonLabels: {team: db}
 vars: [{name: ACCOUNT, objref: {apiVersion: v1, kind: ServiceAccount, name: controller-manager}}]
@@ -148,17 +148,7 @@ patchesJson6902:
 - target: {group: apps, version: v1, kind: Deployment, name: controller-manager}
   patch: '- {op: add, path: /spec/template/spec/containers/0/args/-, value: "--as=$(ACCOUNT)"}'
 namespace:`)
-	stderr, err := os.Create(p.Path("stderr"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer func(original *os.File) { os.Stderr = original }(os.Stderr)
-	os.Stderr = stderr
 	operator, _, _ := load(t, p, config.Options{}).Operator()
-	fmt.Fprint(os.Stderr, "afterwards")
-	if got := p.Read("stderr"); got != "afterwards" {
-		t.Errorf("stderr has %q", got)
-	}
 	if text, _ := manifest.Marshal(operator); !strings.Contains(string(text), "--as=widgets-controller-manager") || !strings.Contains(string(text), "team: db") {
 		t.Errorf("the Deployment is:\n%s", text)
 	}

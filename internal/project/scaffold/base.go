@@ -15,6 +15,7 @@ import (
 	kyaml "sigs.k8s.io/kustomize/kyaml/yaml"
 
 	"operon.dev/operon/internal/atomicfs"
+	"operon.dev/operon/internal/manifest"
 	"operon.dev/operon/internal/project"
 	"operon.dev/operon/internal/project/config"
 	"operon.dev/operon/internal/project/descriptors"
@@ -118,7 +119,7 @@ func (d *draft) listBundleInputs(dir, pkg string) {
 	if !d.Has(path.Join(config.SamplesDir, kustomization.FileName)) {
 		samples, _ := fs.ReadDir(os.DirFS(d.Dir), config.SamplesDir)
 		for _, sample := range samples {
-			if config.IsManifest(sample.Name()) {
+			if manifest.HasExtension(sample.Name()) {
 				d.list(config.SamplesDir, "resources", sample.Name())
 			}
 		}

@@ -24,8 +24,8 @@ import (
 	"operon.dev/operon/internal/gomod"
 )
 
-// DeepCopyFile is generated from a package's other files, and so is not among its sources.
-const DeepCopyFile = "zz_generated.deepcopy.go"
+// deepCopyFile is generated from a package's other files, and so is not among its sources.
+const deepCopyFile = "zz_generated.deepcopy.go"
 
 // Tree holds the Go packages of a project and of the directories that its go.mod or go.work point to.
 type Tree struct {
@@ -111,7 +111,7 @@ func (t *Tree) readDir(dir, moduleDir, importPath string) error {
 		case name[0] == '.' || name[0] == '_' || name == "vendor" || name == "testdata" || name == "node_modules":
 		case entry.IsDir():
 			err = t.readDir(filepath.Join(dir, name), moduleDir, path.Join(importPath, name))
-		case strings.HasSuffix(name, ".go") && !strings.HasSuffix(name, "_test.go") && name != DeepCopyFile:
+		case strings.HasSuffix(name, ".go") && !strings.HasSuffix(name, "_test.go") && name != deepCopyFile:
 			pkg.files[name], err = os.ReadFile(filepath.Join(dir, name))
 		}
 		if err != nil {
