@@ -92,7 +92,8 @@ func hasFlag(deployment map[string]any, flag string) bool {
 	containers, _, _ := unstructured.NestedSlice(deployment, "spec", "template", "spec", "containers")
 	return slices.ContainsFunc(containers, func(container any) bool {
 		fields, _ := container.(map[string]any)
+		command, _, _ := unstructured.NestedStringSlice(fields, "command")
 		args, _, _ := unstructured.NestedStringSlice(fields, "args")
-		return slices.ContainsFunc(args, func(arg string) bool { return strings.TrimSuffix(arg, "=true") == flag })
+		return slices.ContainsFunc(append(command, args...), func(arg string) bool { return strings.TrimSuffix(arg, "=true") == flag })
 	})
 }

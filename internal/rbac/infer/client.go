@@ -106,6 +106,15 @@ func (s site) needCreateOr() {
 
 // mutatesStatus reports whether a function, or one that it calls, may change the status of a kind.
 func (s site) mutatesStatus(mutate ssa.Value, k kind) bool {
+	// Overwriting a whole object sets its status too.
+	isWhole := func(target ssa.Value) bool {
+		if target == nil {
+			return false
+		}
+		_, name := flow.TypeName(target.Type())
+		status, _, _ := types.LookupFieldOrMethod(target.Type(), true, nil, "Status")
+		return name == k.name && status != nil
+	}
 	var functions []*ssa.Function
 	for _, n := range s.origins(mutate) {
 		if fn := n.Function(); fn != nil {
@@ -116,13 +125,20 @@ func (s site) mutatesStatus(mutate ssa.Value, k kind) bool {
 		for instruction := range flow.Body(functions[i]) {
 			switch instruction := instruction.(type) {
 			case ssa.CallInstruction:
-				callees, _ := s.Targets(instruction, nil)
+				callees, external := s.Targets(instruction, nil)
+				if slices.ContainsFunc(external, func(call flow.Call) bool { return call.Name == "DeepCopyInto" && isWhole(call.Arg(0)) }) {
+					return true
+				}
 				functions = append(functions, slices.DeleteFunc(callees, func(fn *ssa.Function) bool { return slices.Contains(functions, fn) })...)
 			case *ssa.FieldAddr:
 				if _, name := flow.TypeName(instruction.X.Type()); name == k.name && flow.Field(instruction).Name() == "Status" && mayChange(instruction) {
 					return true
 				}
 			case *ssa.Store:
+				// A local variable that is filled in is not the object.
+				if _, local := instruction.Addr.(*ssa.Alloc); !local && isWhole(instruction.Addr) {
+					return true
+				}
 				if text, ok := instruction.Val.(*ssa.Const); ok && k.unstructured && text.Value != nil && text.Value.ExactString() == `"status"` {
 					return true
 				}

@@ -97,7 +97,8 @@ func (r *reader) handoverByField(address *ssa.FieldAddr, value ssa.Value) func(s
 // isForeign reports whether a package is neither Go's nor one whose requests the rules know.
 func isForeign(pkg string) bool {
 	host, _, _ := strings.Cut(pkg, "/")
-	return strings.Contains(host, ".") && !within(pkg, controllerRuntime) && !within(pkg, clientGo) && !within(pkg, apiMachinery)
+	known := within(pkg, controllerRuntime) || within(pkg, apiMachinery) || within(pkg, clientGo) && !within(pkg, clientGo+"/util/certificate")
+	return strings.Contains(host, ".") && !known
 }
 
 // isAccess reports whether a value lets its holder make requests.

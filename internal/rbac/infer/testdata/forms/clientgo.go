@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
+	"k8s.io/client-go/util/certificate/csr"
 )
 
 func clientGo(config *rest.Config) {
@@ -30,6 +31,7 @@ func clientGo(config *rest.Config) {
 	set.Discovery().ServerVersion()
 	set.CoreV1().RESTClient().Post().Resource("pods").Name("a").SubResource("exec").URL() // create pods/exec
 	set.CoreV1().RESTClient().Get().AbsPath("/logs")                                      // unknown
+	csr.WaitForCertificate(ctx, set, "", "")                                              // unknown
 
 	informers.NewSharedInformerFactory(set, 0).Batch().V1().Jobs().Lister()        // list and watch jobs (batch)
 	cache.NewListWatchFromClient(set.AppsV1().RESTClient(), "daemonsets", "", nil) // list and watch daemonsets (apps)

@@ -86,6 +86,14 @@ func (r *reconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result
 		pod.Spec.Hostname = pod.Status.PodIP
 		return nil
 	})
+	controllerutil.CreateOrPatch(ctx, r.Client, pod, func() error { // create, list, patch and watch pods; patch pods/status
+		*pod = corev1.Pod{}
+		return nil
+	})
+	controllerutil.CreateOrPatch(ctx, r.Client, pod, func() error { // create, list, patch and watch pods; patch pods/status
+		new(corev1.Pod).DeepCopyInto(pod)
+		return nil
+	})
 	r.owners(&proxy)
 	r.helpers()
 	r.unstructured(&proxy)
