@@ -44,7 +44,9 @@ func readGrants(p *project.Project) (grants []grant, unread []string, err error)
 	}
 	for i, binding := range bindings {
 		if !slices.ContainsFunc(binding.Subjects, func(s rbacv1.Subject) bool {
-			return s.Kind == rbacv1.ServiceAccountKind && s.Name == cmp.Or(account, "default")
+			namespace := cmp.Or(s.Namespace, binding.Namespace)
+			elsewhere := namespace != "" && deployment.GetNamespace() != "" && namespace != deployment.GetNamespace()
+			return s.Kind == rbacv1.ServiceAccountKind && s.Name == cmp.Or(account, "default") && !elsewhere
 		}) {
 			continue
 		}
