@@ -133,7 +133,7 @@ func TestRBACWorksInAnyNamespace(t *testing.T) {
 		binding("RoleBinding", "ClusterRole", "view", "doo"),
 		binding("ClusterRoleBinding", "ClusterRole", "system:auth-delegator", "doo"))
 	strategy := b.CSV.Spec.InstallStrategy.StrategySpec
-	equal(t, "", warnings)
+	equal(t, true, strings.Count(warnings, "\n") == 1 && strings.Contains(warnings, "to stranger in namespace built"))
 	equal(t, []string{"doo: get leases", "doo: get pods", "worker: get leases"}, granted(strategy.Permissions))
 	equal(t, 2, len(granted(strategy.ClusterPermissions)))
 	equal(t, "idle", strategy.Permissions[1].ServiceAccountName) // or OLM would not create it
@@ -141,6 +141,9 @@ func TestRBACWorksInAnyNamespace(t *testing.T) {
 	equal(t, []string{"ClusterRole shared", "RoleBinding shared", "RoleBinding view"}, shipped(b))
 	equal(t, "[map[kind:ServiceAccount name:stranger namespace:built]]", fmt.Sprint(b.Objects[1].Object["subjects"]))
 	equal(t, "[map[kind:ServiceAccount name:doo]]", fmt.Sprint(b.Objects[2].Object["subjects"]))
+
+	b, _ = run(t, generate.Options{}, base("", ""), operator("", ""), strings.Replace(binding("RoleBinding", "ClusterRole", "view", "doo"), "built", "system", 1))
+	equal(t, "[map[kind:ServiceAccount name:doo]]", fmt.Sprint(b.Objects[0].Object["subjects"]))
 }
 
 func TestHandListedRelatedImagesAreKept(t *testing.T) {
@@ -208,6 +211,7 @@ func TestWhatWouldNotTakeEffectIsNamed(t *testing.T) {
 		"no Deployment is behind Service hooks":           with(webhook(viaService)),
 		"annotations (example.com/role)":                  with(`{apiVersion: v1, kind: ServiceAccount, metadata: {name: doo, annotations: {example.com/role: a}}}`),
 		"only if the operator is installed in namespace":  with(binding("ClusterRoleBinding", "ClusterRole", "view", "doo")),
+		"to typo in namespace built, which the bundle":    with(binding("ClusterRoleBinding", "ClusterRole", "view", "typo")),
 		"and not in kube-system":                          with(role("Role", "r", "namespace: kube-system", "pods")),
 		"it names hooks.built.svc":                        with(`{apiVersion: v1, kind: ConfigMap, metadata: {name: c}, data: {url: "https://hooks.built.svc"}}`),
 		"containers[0].imagePullPolcy":                    {base("", ""), operator("imagePullPolcy: Always", "")},

@@ -114,7 +114,14 @@ func (f *rbacFolder) foldBinding(object manifest.Object) error {
 // shipBinding keeps a binding as a file, for the subjects whose grants the CSV cannot hold.
 func (f *rbacFolder) shipBinding(object manifest.Object, binding rbacv1.RoleBinding, subjects []rbacv1.Subject) error {
 	for i, subject := range subjects {
-		if subject.Kind != rbacv1.ServiceAccountKind || subject.Namespace == "" || !f.installs(subject) {
+		if subject.Kind != rbacv1.ServiceAccountKind || subject.Namespace == "" {
+			continue
+		}
+		if !f.installs(subject) {
+			if subject.Namespace == f.namespace || subject.Namespace == scaffoldNamespace {
+				f.warn(object, "it grants its role to %s in namespace %s, which the bundle does not install; correct the subject, or add that account to the manifests",
+					subject.Name, subject.Namespace)
+			}
 			continue
 		}
 		if binding.Kind == "RoleBinding" {
@@ -135,7 +142,7 @@ func (f *rbacFolder) shipBinding(object manifest.Object, binding rbacv1.RoleBind
 
 // installs reports whether the bundle brings a service account with it.
 func (f *rbacFolder) installs(account rbacv1.Subject) bool {
-	if f.namespace != "" && account.Namespace != f.namespace {
+	if f.namespace != "" && account.Namespace != f.namespace && account.Namespace != scaffoldNamespace {
 		return false
 	}
 	return slices.Contains(f.accounts, account.Name) ||

@@ -112,10 +112,12 @@ func (g *generator) detachFromNamespace() error {
 	return nil
 }
 
+// scaffoldNamespace is what kubebuilder's scaffold writes for "the operator's".
+const scaffoldNamespace = "system"
+
 func (g *generator) warnOfOtherNamespace(object manifest.Object) {
 	namespaced := bundle.Namespaced(object.GetKind()) || object.GetKind() == "Deployment"
-	// "system" is what kubebuilder's scaffold writes for "the operator's".
-	if namespace := object.GetNamespace(); namespaced && namespace != "" && namespace != "system" && g.namespace != "" && namespace != g.namespace {
+	if namespace := object.GetNamespace(); namespaced && namespace != "" && namespace != scaffoldNamespace && g.namespace != "" && namespace != g.namespace {
 		g.warn(object, "it will apply in the operator's namespace and not in %s, as a bundle installs into one; if it must be there, have the operator create it", namespace)
 	}
 }
