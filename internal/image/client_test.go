@@ -176,6 +176,16 @@ func TestFailuresNameTheirCause(t *testing.T) {
 	wantError(t, err, "not on the list")
 }
 
+func TestAPasswordInAnAddressStaysOutOfErrors(t *testing.T) {
+	_, reference := image.ParseReference("ann:se/cret@registry.example/app@sha256:00")
+	_, namespace := image.ParseNamespace("https://ann:secret@registry.example/team")
+	for _, err := range []error{reference, namespace, image.SaveLogin(home.At(t.TempDir()), "ann:secret@registry.example", "", "")} {
+		wantError(t, err, "ann:***@registry.example")
+	}
+	_, err := image.ParseReference("registry.example:5000/App@sha256:00")
+	wantError(t, err, "registry.example:5000/App@sha256:00")
+}
+
 func TestPlainHTTPNeedsConsentOffLoopback(t *testing.T) {
 	t.Parallel()
 	var requests atomic.Int32

@@ -83,7 +83,7 @@ func parseRegistry(host string, options ...name.Option) (name.Registry, error) {
 	bare := strings.TrimSuffix(strings.TrimPrefix(host, "https://"), "/")
 	registry, err := name.NewRegistry(bare, append(options, name.StrictValidation)...)
 	if err != nil {
-		return registry, fmt.Errorf("%q is not a registry: write HOST or HOST:PORT", host)
+		return registry, fmt.Errorf("%q is not a registry: write HOST or HOST:PORT", withoutLogin(host))
 	}
 	return registry, nil
 }

@@ -3,6 +3,7 @@ package image
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -14,9 +15,21 @@ import (
 func ParseReference(ref string, options ...name.Option) (name.Reference, error) {
 	parsed, err := name.ParseReference(ref, options...)
 	if err != nil || strings.Contains(ref, "//") {
-		return nil, fmt.Errorf("%q is not an image reference: write HOST/NAME:TAG or HOST/NAME@sha256:DIGEST, with NAME in lower case and no scheme", ref)
+		return nil, fmt.Errorf("%q is not an image reference: write HOST/NAME:TAG or HOST/NAME@sha256:DIGEST, with NAME in lower case and no scheme", withoutLogin(ref))
 	}
 	return parsed, nil
+}
+
+// loginPattern matches USER:PASSWORD@ before a host. After a tag, an @ is followed by a digest instead.
+var loginPattern = regexp.MustCompile(`^((?:\w+://)?[^/:@]*):.*@`)
+
+// withoutLogin keeps a password that was written into an address out of messages.
+func withoutLogin(address string) string {
+	name, digest, pinned := strings.Cut(address, "@sha256:")
+	if pinned {
+		digest = "@sha256:" + digest
+	}
+	return loginPattern.ReplaceAllString(name, "$1:***@") + digest
 }
 
 // CheckTag returns an error unless ref can name a new image.
@@ -35,7 +48,7 @@ func ParseNamespace(namespace string) (string, error) {
 	_, err := ParseReference(namespace + "/name:tag")
 	// Without a host it would mean Docker Hub, where a slip of the hand should not publish anything.
 	if err != nil || strings.HasPrefix(host, ".") || !strings.ContainsAny(host, ".:") && host != "localhost" {
-		return "", fmt.Errorf("%q is not a registry: write HOST[:PORT][/PATH] in lower case, such as quay.io/team", namespace)
+		return "", fmt.Errorf("%q is not a registry: write HOST[:PORT][/PATH] in lower case, such as quay.io/team", withoutLogin(namespace))
 	}
 	return namespace, nil
 }
