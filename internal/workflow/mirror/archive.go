@@ -21,7 +21,7 @@ const (
 )
 
 func (o Options) openArchive() (load *cargo, closeFile func() error, err error) {
-	if len(o.Packages) > 0 || o.HeadsOnly || len(o.Platforms) > 0 || o.CatalogBase != "" {
+	if o.narrows() || len(o.Platforms) > 0 || o.CatalogBase != "" {
 		return nil, nil, errors.New("an archive is copied whole; choose packages and shape the catalog when you write it")
 	}
 	file, err := os.Open(o.Source)

@@ -28,8 +28,7 @@ func (o Options) choose(ctx context.Context) (*cargo, error) {
 		if c, load.catalog, err = o.read(ctx); err != nil {
 			return err
 		}
-		if len(o.Packages) > 0 || o.HeadsOnly {
-			load.catalog = nil
+		if o.narrows() {
 			return o.filter(c)
 		}
 		return c.Validate()
@@ -40,7 +39,7 @@ func (o Options) choose(ctx context.Context) (*cargo, error) {
 	if load.Images, err = imagesOf(c); err != nil {
 		return nil, err
 	}
-	if load.catalog != nil && o.CatalogBase == "" && len(o.Platforms) == 0 {
+	if load.catalog != nil && !o.narrows() && o.CatalogBase == "" && len(o.Platforms) == 0 {
 		return load, nil
 	}
 	return load, o.Progress.Run("Build catalog", func(*progress.Step) (err error) {
@@ -53,9 +52,24 @@ func (o Options) choose(ctx context.Context) (*cargo, error) {
 				return err
 			}
 		}
-		load.catalog, err = servable.Build(ctx, c, options)
+		built, err := servable.Build(ctx, c, options)
+		// Where the source suits a registry that takes only Docker's media types, so must what stands in for it.
+		if err == nil && isDocker(load.catalog) {
+			built, err = image.Docker.Apply(built)
+		}
+		load.catalog = built
 		return err
 	})
+}
+
+func (o Options) narrows() bool { return len(o.Packages) > 0 || o.HeadsOnly }
+
+func isDocker(a image.Artifact) bool {
+	if a == nil {
+		return false
+	}
+	format, _ := image.FormatOf(a) // Its manifest has been read.
+	return format == image.Docker
 }
 
 // read also returns the source's image, if it is one.

@@ -167,6 +167,19 @@ func TestChosenPackagesBringTheirDependencies(t *testing.T) {
 	}
 }
 
+func TestARebuiltCatalogKeepsDockersMediaTypes(t *testing.T) {
+	w := newWorld(t)
+	client := image.NewClient(image.Options{Home: home.At(t.TempDir())})
+	result := must(mirror.Run(t.Context(), mirror.Options{
+		Client: client, Source: w.public.Push(t, "hub/old:latest", must(image.Docker.Convert(must(w.catalog.Image())))), Destination: w.inside.Host,
+		Packages: []catalog.Selector{{Package: "other"}}, CatalogBase: w.public.Push(t, "base:oci", must(image.FromFiles(map[string][]byte{"bin/opm": nil}, nil))),
+	}))
+	if format := must(image.FormatOf(must(client.Fetch(t.Context(), result.Catalog)))); format != image.Docker {
+		t.Errorf("the catalog has format %s", format)
+	}
+	w.wantUsable(result, "other.v1.0.0")
+}
+
 func TestAnArchiveResumesAndCrossesTheGap(t *testing.T) {
 	w := newWorld(t)
 	archive := filepath.Join(t.TempDir(), "Operators.TAR")
