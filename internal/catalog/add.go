@@ -55,7 +55,7 @@ type AddOptions struct {
 	Channels []string
 	// DefaultChannel becomes that of each package that is added to.
 	DefaultChannel string
-	// Overwrite lets a bundle take the place of a different one of its name.
+	// Overwrite lets a bundle take the place of a different one of its name. Its entries gain the edges that it declares.
 	Overwrite bool
 	// Unchecked leaves it to the caller to validate the result.
 	Unchecked bool
@@ -107,7 +107,7 @@ func (p *Package) add(options AddOptions, additions []Addition) (notices []strin
 	slices.SortStableFunc(additions, func(a, b Addition) int { return CompareBundles(a.Bundle, b.Bundle) })
 	newest := additions[len(additions)-1]
 	isNew := p.Bundle(newest.Bundle.Name) == nil
-	entries := map[string][]Entry{}
+	wanted := map[string][]Entry{}
 	for _, a := range additions {
 		if err := p.addBundle(a.Bundle, options.Overwrite); err != nil {
 			return nil, err
@@ -118,23 +118,18 @@ func (p *Package) add(options AddOptions, additions []Addition) (notices []strin
 			a.Channels = []string{cmp.Or(a.DefaultChannel, p.DefaultChannel, "stable")}
 		}
 		for _, name := range a.Channels {
-			if p.Channel(name).Entry(a.Bundle.Name) == nil && !slices.Contains(entryNames(entries[name]), a.Bundle.Name) {
-				entries[name] = append(entries[name], a.Entry())
-			}
+			wanted[name] = append(wanted[name], a.Entry())
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(entries)) {
+	for _, name := range slices.Sorted(maps.Keys(wanted)) {
 		if p.Channel(name) == nil {
 			p.Channels = insert(p.Channels, &Channel{Name: name, Package: p.Name})
 		}
-		l := linker{p, p.Channel(name)}
-		declared := cloneEntries(slices.Concat(l.ch.Entries, entries[name]))
-		if err := l.link(options.Mode, entries[name], additions); err != nil {
+		told, err := newLinker(p, p.Channel(name)).add(options, wanted[name], additions)
+		if err != nil {
 			return nil, fmt.Errorf("package %q: channel %q: %w", p.Name, name, err)
 		}
-		if options.Mode == ModeAuto {
-			notices = append(notices, edgeChanges(l.ch, declared)...)
-		}
+		notices = append(notices, told...)
 	}
 	if p.Implied {
 		p.Implied, p.Description, p.Icon = false, newest.Description, newest.Icon
@@ -182,6 +177,46 @@ func (b *Bundle) sameAs(other *Bundle) bool {
 	})
 }
 
+// add gives the channel the wanted entries, which ascend by version.
+func (l linker) add(options AddOptions, wanted []Entry, additions []Addition) (notices []string, _ error) {
+	var entries []Entry
+	present, seen := l.ch.ByName(), map[string]bool{}
+	for _, e := range wanted {
+		switch {
+		case seen[e.Name]:
+		case present[e.Name] == nil:
+			entries = append(entries, e)
+		case options.Overwrite:
+			notices = append(notices, l.redeclare(options.Mode, present[e.Name], e)...)
+		}
+		seen[e.Name] = true
+	}
+	if len(entries) == 0 {
+		return notices, nil
+	}
+	declared := cloneEntries(slices.Concat(l.ch.Entries, entries))
+	err := l.link(options.Mode, entries, additions)
+	if options.Mode == ModeAuto {
+		notices = append(notices, edgeChanges(l.ch, declared)...)
+	}
+	return notices, err
+}
+
+// redeclare gives an entry the edges of the bundle that overwrites its own. It keeps those that
+// the bundle is silent on, as they may have been worked out.
+func (l linker) redeclare(mode Mode, e *Entry, declared Entry) (notices []string) {
+	old := *e
+	if mode == ModeAuto || mode == ModeReplaces {
+		e.Replaces = cmp.Or(declared.Replaces, e.Replaces)
+	}
+	e.SkipRange = cmp.Or(declared.SkipRange, e.SkipRange)
+	if e.skip(declared.Skips...); !l.valid() {
+		*e = old
+		return []string{fmt.Sprintf("in channel %s, %s keeps its edges, as the channel is not sound with those that it declares", l.ch.Name, e.Name)}
+	}
+	return edgeChanges(l.ch, []Entry{old})
+}
+
 func (l linker) link(mode Mode, entries []Entry, additions []Addition) error {
 	if mode == ModeReplaces {
 		return l.linkAsDeclared(entries, additions)
@@ -192,8 +227,8 @@ func (l linker) link(mode Mode, entries []Entry, additions []Addition) error {
 	if !l.valid() {
 		return l.p.checkGraph(l.ch)
 	}
-	for _, e := range entries {
-		switch mode {
+	for len(entries) > 0 {
+		switch e := entries[0]; mode {
 		case ModeAuto:
 			l.place(e)
 		case ModeSemverSkipPatch:
@@ -205,19 +240,36 @@ func (l linker) link(mode Mode, entries []Entry, additions []Addition) error {
 		default:
 			return fmt.Errorf("unknown mode %q", mode)
 		}
+		entries = l.extend(mode, entries[1:])
+	}
+	return nil
+}
+
+// extend appends entries for as long as each need only replace the head, and returns the rest.
+// That spares a long history a look at the whole graph for each version.
+func (l linker) extend(mode Mode, entries []Entry) []Entry {
+	head, _ := l.ch.Head()
+	named := l.ch.named()
+	for i, e := range entries {
+		if len(e.Skips) > 0 || named[e.Name] || l.compare(e, head) <= 0 || mode == ModeSemverSkipPatch ||
+			mode == ModeAuto && e.Replaces != "" && e.Replaces != head.Name {
+			return entries[i:]
+		}
+		e.Replaces = head.Name
+		l.ch.Entries, head = append(l.ch.Entries, e), e
 	}
 	return nil
 }
 
 func (l linker) skipPatches(e *Entry) {
-	version := l.p.Bundle(e.Name).Version()
+	version := l.identity(e.Name).Version
 	var patches []Entry
 	for _, other := range l.ch.Entries {
-		if v := l.p.Bundle(other.Name).Version(); v.Major == version.Major && v.Minor == version.Minor {
+		if v := l.identity(other.Name).Version; v.Major == version.Major && v.Minor == version.Minor {
 			patches = append(patches, other)
 		}
 	}
-	if highest := slices.MaxFunc(append(patches, *e), l.p.CompareEntries); highest.Name != e.Name {
+	if highest := slices.MaxFunc(append(patches, *e), l.compare); highest.Name != e.Name {
 		l.ch.Entry(highest.Name).skip(e.Name)
 	} else {
 		e.skip(entryNames(patches)...)
@@ -235,14 +287,18 @@ func (l linker) linkAsDeclared(entries []Entry, additions []Addition) error {
 		known[a.Bundle.Name] = a.Entry()
 	}
 	l.ch.Entries = append(l.ch.Entries, entries...)
+	present := l.ch.ByName()
+	var ancestors []Entry
 	for _, e := range entries {
 		if _, ok := known[e.Replaces]; e.Replaces != "" && !ok {
 			return fmt.Errorf("%s replaces %s, which the catalog does not have; add that bundle too, or use the semver mode", e.Name, e.Replaces)
 		}
-		for older, ok := known[e.Replaces]; ok && l.ch.Entry(older.Name) == nil; older, ok = known[older.Replaces] {
-			l.ch.Entries = slices.Insert(l.ch.Entries, 0, older)
+		for older, ok := known[e.Replaces]; ok && present[older.Name] == nil; older, ok = known[older.Replaces] {
+			ancestors, present[older.Name] = append(ancestors, older), &older
 		}
 	}
+	slices.Reverse(ancestors)
+	l.ch.Entries = append(ancestors, l.ch.Entries...)
 	return nil
 }
 

@@ -316,6 +316,20 @@ func (p *Package) Deprecation(schema, name string) string {
 	return ""
 }
 
+// Deprecated is Deprecation for many look-ups. The package may be nil.
+func (p *Package) Deprecated() map[Reference]string {
+	if p == nil {
+		return nil
+	}
+	messages := map[Reference]string{}
+	for _, d := range p.Deprecations {
+		for _, e := range d.Entries {
+			messages[e.Reference] = e.Message
+		}
+	}
+	return messages
+}
+
 // Images returns the bundle's own image and its related images, once each.
 func (b *Bundle) Images() []string {
 	images := []string{b.Image}

@@ -65,6 +65,50 @@ func TestAddAgain(t *testing.T) {
 	}
 }
 
+func TestOverwritingBringsItsEdges(t *testing.T) {
+	const before = "stable: 1.0.0; 1.1.0 replaces=1.0.0; 1.2.0 replaces=1.1.0"
+	for _, test := range []struct{ add, want, notice string }{
+		{"1.2.0", before, ""},
+		{"1.2.0 range=<1.2.0", before + " range=<1.2.0", "now has the skipRange"},
+		{"1.2.0 replaces=1.0.0 skips=1.1.0", "stable: 1.0.0; 1.1.0 replaces=1.0.0; 1.2.0 replaces=1.0.0 skips=1.1.0", "now skips red.v1.1.0"},
+		{"1.2.0 replaces=1.0.0", before, "keeps its edges"},
+	} {
+		c := catalogtest.Package("red", before)
+		notices, err := c.AddWith(catalog.AddOptions{Overwrite: true}, catalogtest.Addition("red", test.add))
+		must(t, err)
+		wantChannels(t, c, test.want)
+		wantNotice(t, notices, test.notice)
+	}
+}
+
+func TestAddingManyAtOnceIsAddingEachInTurn(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		options := catalog.AddOptions{Mode: rapid.SampledFrom([]catalog.Mode{catalog.ModeAuto, catalog.ModeSemver}).Draw(t, "mode")}
+		inTurn := catalogtest.Package("red", fmt.Sprintf("stable: 1.%d.1", rapid.IntRange(0, 6).Draw(t, "present")))
+		atOnce := inTurn.Clone()
+		var additions []catalog.Addition
+		for minor := range 6 {
+			edge := rapid.SampledFrom([]string{"", "", " replaces=1.%d.0", " skips=1.%d.0"}).Draw(t, "edge")
+			// The last two declare nothing, so that the edges never stand as they are.
+			if edge != "" && minor > 0 && minor < 4 {
+				edge = fmt.Sprintf(edge, rapid.IntRange(0, minor-1).Draw(t, "target"))
+			} else {
+				edge = ""
+			}
+			additions = append(additions, catalogtest.Addition("red", fmt.Sprintf("1.%d.0%s", minor, edge)))
+			if _, err := inTurn.AddWith(options, additions[minor]); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if _, err := atOnce.AddWith(options, additions...); err != nil {
+			t.Fatal(err)
+		}
+		if diff := cmp.Diff(catalogtest.Channels(inTurn.Packages[0]), catalogtest.Channels(atOnce.Packages[0])); diff != "" {
+			t.Fatal(diff)
+		}
+	})
+}
+
 func TestAddInReplacesMode(t *testing.T) {
 	c := catalogtest.Package("red", "alpha: 1.0.0; 1.1.0 replaces=1.0.0")
 	strict := catalog.AddOptions{Mode: catalog.ModeReplaces}
@@ -94,6 +138,8 @@ func TestRemove(t *testing.T) {
 	for _, test := range []struct{ name, before, remove, want string }{
 		{"from the middle", "stable: 1.0.0; 1.1.0 replaces=1.0.0 skips=1.0.5 range=<1.0.0; 1.2.0 replaces=1.1.0", "red@1.1.0",
 			"stable: 1.0.0; 1.2.0 replaces=1.0.0 skips=1.1.0,1.0.5 range=<1.0.0"},
+		{"several ranges", "stable: 1.0.0; 1.1.0 replaces=1.0.0 range=<0.9.0; 1.2.0 replaces=1.1.0 range=<0.9.0; 1.3.0 replaces=1.2.0 range=1.2.x", "red@>1.0.0 <1.3.0",
+			"stable: 1.0.0; 1.3.0 replaces=1.0.0 skips=1.2.0,1.1.0 range=1.2.x_||_<0.9.0"},
 		{"the oldest", "stable: 1.0.0; 1.1.0 replaces=1.0.0", "red.v1.0.0", "stable: 1.1.0 replaces=1.0.0"},
 		{"the head", "stable: 1.0.0; 1.1.0 replaces=1.0.0", "red@>1.0.0", "stable: 1.0.0"},
 		{"a head that skips", "stable: 1.0.0; 1.1.0; 1.1.1 replaces=1.0.0 skips=1.1.0", "red@1.1.1", "stable: 1.0.0; 1.1.0 replaces=1.0.0"},
@@ -129,7 +175,7 @@ func TestFilteringOutTheDefaultChannel(t *testing.T) {
 func TestSelectorsThatPickNothingFail(t *testing.T) {
 	for text, want := range map[string]string{
 		"blue": `no package "blue"`, "red/fast": "only: stable", "red@2.0.0": "no version of red@2.0.0",
-		"red@new": "write one version", "red@1.0.0 ||": "write one version", "red/": "not of the form",
+		"red@new": "write one version", "red@1.0.0 ||": "write one version", "red@0.1.0 || 1 || 2.0.0": "write one version", "red/": "not of the form",
 	} {
 		c := catalogtest.Package("red", "stable: 1.0.0")
 		selectors, err := c.Selectors(text)

@@ -48,11 +48,15 @@ func (e Entry) skipRange() semver.Range {
 
 // ParseRange parses a version range as OLM does: ">=1.0.0 <2.0.0 || 3.x".
 func ParseRange(text string) (semver.Range, error) {
-	// The library accepts an empty alternative, and panics on evaluating it.
-	for alternative := range strings.SplitSeq(text, "||") {
-		if !strings.ContainsAny(alternative, "0123456789") {
-			return nil, fmt.Errorf("%q names no version", strings.TrimSpace(alternative))
+	// The library drops words of one character. It accepts an alternative that is then empty, and panics on evaluating it.
+	if strings.Contains(text, "||") {
+		for alternative := range strings.SplitSeq(text, "||") {
+			if _, err := semver.ParseRange(alternative); err != nil {
+				return nil, fmt.Errorf("%q names no version", strings.TrimSpace(alternative))
+			}
 		}
+	} else if !strings.Contains(text, ".") {
+		return nil, fmt.Errorf("%q names no version", text)
 	}
 	return semver.ParseRange(text)
 }
@@ -69,13 +73,22 @@ func (ch *Channel) Entry(bundle string) *Entry {
 	return nil
 }
 
+// ByName is Entry for many look-ups. It holds until entries are added, dropped or moved.
+func (ch *Channel) ByName() map[string]*Entry {
+	if ch == nil {
+		return nil
+	}
+	entries := make(map[string]*Entry, len(ch.Entries))
+	for i, e := range slices.Backward(ch.Entries) {
+		entries[e.Name] = &ch.Entries[i]
+	}
+	return entries
+}
+
 // Heads returns the entries that no entry replaces or skips, sorted by name.
 // Versions and skipRange play no part. A valid channel has exactly one.
 func (ch *Channel) Heads() []Entry {
-	taken := ch.Skipped()
-	for _, e := range ch.Entries {
-		taken[e.Replaces] = true
-	}
+	taken := ch.named()
 	var heads []Entry
 	for _, e := range ch.Entries {
 		if !taken[e.Name] {
@@ -133,32 +146,6 @@ func (ch *Channel) Upgrades(name string, version semver.Version) ([]Entry, error
 	return slices.DeleteFunc(order, func(e Entry) bool { return !e.Upgrades(name, version) }), nil
 }
 
-// Edges returns every edge between two entries of one of p's channels.
-func (p *Package) Edges(ch *Channel) []Edge {
-	versions := p.versions(ch)
-	var edges []Edge
-	for _, to := range ch.Entries {
-		if _, ok := versions[to.Replaces]; ok {
-			edges = append(edges, Edge{to.Replaces, to.Name, Replaces})
-		}
-		for _, skip := range to.Skips {
-			if _, ok := versions[skip]; ok {
-				edges = append(edges, Edge{skip, to.Name, Skips})
-			}
-		}
-		if to.SkipRange == "" {
-			continue
-		}
-		inRange := to.skipRange()
-		for _, from := range ch.Entries {
-			if from.Name != to.Name && inRange(versions[from.Name]) {
-				edges = append(edges, Edge{from.Name, to.Name, SkipRange})
-			}
-		}
-	}
-	return edges
-}
-
 // DeadEnds returns the entries of one of p's channels from which no upgrade
 // leads to the head, although they are not the head.
 func (p *Package) DeadEnds(ch *Channel) ([]Entry, error) {
@@ -167,11 +154,14 @@ func (p *Package) DeadEnds(ch *Channel) ([]Entry, error) {
 		return nil, err
 	}
 	// Going down from the head, an entry is alive if a live one upgrades it.
-	versions := p.versions(ch)
 	alive := map[string]bool{order[0].Name: true}
 	var ranges []semver.Range
 	reaches := func(name string) bool {
-		return alive[name] || slices.ContainsFunc(ranges, func(r semver.Range) bool { return r(versions[name]) })
+		if alive[name] {
+			return true
+		}
+		version := p.Bundle(name).Version()
+		return slices.ContainsFunc(ranges, func(r semver.Range) bool { return r(version) })
 	}
 	for _, e := range order {
 		if !reaches(e.Name) {
@@ -194,14 +184,11 @@ func (ch *Channel) chain() ([]Entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	byName := make(map[string]Entry, len(ch.Entries))
-	for _, e := range ch.Entries {
-		byName[e.Name] = e
-	}
+	entries := ch.ByName()
 	var chain []Entry
 	seen := map[string]bool{}
-	for e, ok := head, true; ok; e, ok = byName[e.Replaces] {
-		chain = append(chain, e)
+	for e := &head; e != nil; e = entries[e.Replaces] {
+		chain = append(chain, *e)
 		if seen[e.Name] {
 			return nil, fmt.Errorf("detected cycle in replaces chain of upgrade graph: %s", strings.Join(entryNames(chain), " -> "))
 		}
@@ -238,12 +225,13 @@ func (ch *Channel) Skipped() map[string]bool {
 	return skipped
 }
 
-func (p *Package) versions(ch *Channel) map[string]semver.Version {
-	versions := make(map[string]semver.Version, len(ch.Entries))
+// named returns the names that any entry replaces or skips.
+func (ch *Channel) named() map[string]bool {
+	named := ch.Skipped()
 	for _, e := range ch.Entries {
-		versions[e.Name] = p.Bundle(e.Name).Version()
+		named[e.Replaces] = true
 	}
-	return versions
+	return named
 }
 
 func entryNames(entries []Entry) []string {

@@ -3,6 +3,9 @@ package catalog
 import (
 	"fmt"
 	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // linker edits the graph of one channel so that it stays sound: one head, and
@@ -10,7 +13,22 @@ import (
 type linker struct {
 	p  *Package
 	ch *Channel
+	// identities saves decoding a bundle's version for each comparison.
+	identities map[string]Facts
 }
+
+func newLinker(p *Package, ch *Channel) linker { return linker{p, ch, map[string]Facts{}} }
+
+func (l linker) identity(bundle string) Facts {
+	facts, known := l.identities[bundle]
+	if !known {
+		facts = l.p.Bundle(bundle).identity()
+		l.identities[bundle] = facts
+	}
+	return facts
+}
+
+func (l linker) compare(a, b Entry) int { return l.identity(a.Name).Compare(l.identity(b.Name)) }
 
 func (l linker) valid() bool { return len(l.ch.Entries) == 0 || l.p.checkGraph(l.ch) == nil }
 
@@ -38,27 +56,28 @@ func (l linker) place(e Entry) {
 
 // splice puts an entry between its neighbours by version.
 func (l linker) splice(e Entry) {
+	present := l.ch.ByName()
 	e.Skips = slices.DeleteFunc(slices.Clone(e.Skips), func(skip string) bool {
-		return skip == e.Name || l.ch.Entry(skip) != nil && l.p.CompareEntries(Entry{Name: skip}, e) > 0
+		return skip == e.Name || present[skip] != nil && l.compare(Entry{Name: skip}, e) > 0
 	})
-	if l.ch.Entry(e.Replaces) != nil || e.Replaces == e.Name {
+	if present[e.Replaces] != nil || e.Replaces == e.Name {
 		e.Replaces = ""
 	}
 	order, _ := l.ch.Order()
 	if l.ch.Skipped()[e.Name] {
 		// It is never installed, so what it skips must not be cut off.
-		e.Skips = slices.DeleteFunc(e.Skips, func(skip string) bool { return l.ch.Entry(skip) != nil })
+		e.Skips = slices.DeleteFunc(e.Skips, func(skip string) bool { return present[skip] != nil })
 		l.ch.Entries = append(l.ch.Entries, e)
 		l.mend(order)
 		return
 	}
 	i := slices.IndexFunc(order, func(o Entry) bool { return o.Replaces == e.Name }) + 1
 	if i == 0 {
-		if i = slices.IndexFunc(order, func(o Entry) bool { return l.p.CompareEntries(o, e) < 0 }); i < 0 {
+		if i = slices.IndexFunc(order, func(o Entry) bool { return l.compare(o, e) < 0 }); i < 0 {
 			i = len(order)
 		}
 	}
-	e.Skips = slices.DeleteFunc(e.Skips, func(skip string) bool { return slices.Contains(entryNames(order[:i]), skip) })
+	e.Skips = slices.DeleteFunc(e.Skips, sets.New(entryNames(order[:i])...).Has)
 	l.ch.Entries = append(l.ch.Entries, e)
 	l.mend(slices.Insert(order, i, e))
 }
@@ -69,19 +88,20 @@ func (l linker) mend(order []Entry) {
 	skipped := l.ch.Skipped()
 	order = slices.DeleteFunc(order, func(e Entry) bool { return skipped[e.Name] })
 	onChain := entryNames(order)
+	entries, chained := l.ch.ByName(), sets.New(onChain...)
 	for i := 1; i < len(order); i++ {
-		e := l.ch.Entry(onChain[i-1])
+		e := entries[onChain[i-1]]
 		if old := e.Replaces; old != onChain[i] {
 			e.Replaces = onChain[i]
 			// Whoever has the old target installed keeps a way up.
-			if old != "" && !slices.Contains(onChain, old) {
+			if old != "" && !chained.Has(old) {
 				e.skip(old)
 			}
 		}
 	}
 	// The oldest entry may lead through skipped ones back into the chain.
 	if _, err := l.ch.chain(); err != nil {
-		last := l.ch.Entry(onChain[len(onChain)-1])
+		last := entries[onChain[len(onChain)-1]]
 		if skipped[last.Replaces] {
 			last.skip(last.Replaces)
 		}
@@ -96,11 +116,11 @@ func (l linker) mend(order []Entry) {
 	for _, d := range dead {
 		nearest := onChain[0]
 		for _, o := range order {
-			if l.p.CompareEntries(o, d) > 0 {
+			if l.compare(o, d) > 0 {
 				nearest = o.Name
 			}
 		}
-		l.ch.Entry(nearest).skip(d.Name)
+		entries[nearest].skip(d.Name)
 	}
 }
 
@@ -125,9 +145,10 @@ func (l linker) keep(wanted func(name string) bool) {
 		chain, gap = append(chain, e), nil
 	}
 	l.ch.Entries = chain
-	aside := slices.DeleteFunc(kept, func(e Entry) bool { return l.ch.Entry(e.Name) != nil })
+	chained := l.ch.ByName()
+	aside := slices.DeleteFunc(kept, func(e Entry) bool { return chained[e.Name] != nil })
 	if !l.try(aside...) {
-		slices.SortFunc(aside, l.p.CompareEntries)
+		slices.SortFunc(aside, l.compare)
 		for _, e := range aside {
 			l.place(e)
 		}
@@ -141,31 +162,41 @@ func (l linker) keep(wanted func(name string) bool) {
 
 // bridge takes over the edges of the removed entries that led up to e.
 func (e *Entry) bridge(gap []Entry) {
+	if len(gap) == 0 {
+		return
+	}
+	var skips []string
+	ranges := []string{e.SkipRange}
 	for _, gone := range gap {
 		e.Replaces = gone.Replaces
-		e.skip(gone.Name)
-		e.skip(gone.Skips...)
-		switch {
-		case e.SkipRange == "":
-			e.SkipRange = gone.SkipRange
-		case gone.SkipRange != "" && gone.SkipRange != e.SkipRange:
-			e.SkipRange = fmt.Sprintf("%s || %s", e.SkipRange, gone.SkipRange)
-		}
+		skips = append(append(skips, gone.Name), gone.Skips...)
+		ranges = append(ranges, gone.SkipRange)
 	}
+	e.skip(skips...)
+	e.SkipRange = strings.Join(newIn(ranges, []string{""}), " || ")
 }
 
 func (e *Entry) skip(names ...string) {
-	for _, name := range names {
-		if !slices.Contains(e.Skips, name) {
-			e.Skips = append(slices.Clip(e.Skips), name)
+	e.Skips = append(slices.Clip(e.Skips), newIn(names, e.Skips)...)
+}
+
+// newIn returns the items of list that known lacks, in order and once each.
+func newIn(list, known []string) (items []string) {
+	seen := sets.New(known...)
+	for _, item := range list {
+		if !seen.Has(item) {
+			items = append(items, item)
+			seen.Insert(item)
 		}
 	}
+	return items
 }
 
 // edgeChanges describes how the entries that were there before have changed.
 func edgeChanges(ch *Channel, before []Entry) (notices []string) {
+	entries := ch.ByName()
 	for _, old := range before {
-		e := ch.Entry(old.Name)
+		e := entries[old.Name]
 		if e == nil {
 			continue
 		}
@@ -181,15 +212,11 @@ func edgeChanges(ch *Channel, before []Entry) (notices []string) {
 		default:
 			tell("now replaces %s instead of %s", e.Replaces, old.Replaces)
 		}
-		for _, skip := range e.Skips {
-			if !slices.Contains(old.Skips, skip) {
-				tell("now skips %s", skip)
-			}
+		for _, skip := range newIn(e.Skips, old.Skips) {
+			tell("now skips %s", skip)
 		}
-		for _, skip := range old.Skips {
-			if !slices.Contains(e.Skips, skip) {
-				tell("no longer skips %s", skip)
-			}
+		for _, skip := range newIn(old.Skips, e.Skips) {
+			tell("no longer skips %s", skip)
 		}
 		if e.SkipRange != old.SkipRange {
 			tell("now has the skipRange %q", e.SkipRange)

@@ -164,7 +164,7 @@ func (p *Package) keep(wanted func(channel, bundle string) bool) (notices []stri
 	wasListed := p.listed()
 	for _, ch := range p.Channels {
 		before := cloneEntries(ch.Entries)
-		linker{p, ch}.keep(func(name string) bool { return wanted(ch.Name, name) })
+		newLinker(p, ch).keep(func(name string) bool { return wanted(ch.Name, name) })
 		notices = append(notices, edgeChanges(ch, before)...)
 	}
 	p.Channels = slices.DeleteFunc(p.Channels, func(ch *Channel) bool { return len(ch.Entries) == 0 })
@@ -172,7 +172,7 @@ func (p *Package) keep(wanted func(channel, bundle string) bool) (notices []stri
 	p.Bundles = slices.DeleteFunc(p.Bundles, func(b *Bundle) bool { return wasListed[b.Name] && !listed[b.Name] })
 	p.Deprecations = slices.DeleteFunc(p.Deprecations, func(d *Deprecations) bool {
 		had := len(d.Entries)
-		d.Entries = slices.DeleteFunc(d.Entries, func(e Deprecation) bool { return !p.has(e.Reference) })
+		d.Entries = slices.DeleteFunc(d.Entries, func(e Deprecation) bool { return !p.Has(e.Reference) })
 		return had > 0 && len(d.Entries) == 0
 	})
 	return append(notices, p.settleDefault(p.DefaultChannel)...)

@@ -321,7 +321,7 @@ func (k *checker) checkDeprecations() {
 				k.fail(d, "%s %q is deprecated twice; remove one entry", ref.Schema, ref.Name)
 			case ref.Schema == SchemaPackage && ref.Name != "":
 				k.fail(d, "the deprecation of a package takes no name; remove %q", ref.Name)
-			case !k.p.has(ref):
+			case !k.p.Has(ref):
 				k.fail(d, "cannot deprecate %s %q: name the package, or a channel or bundle that it has", ref.Schema, ref.Name)
 			case e.Message == "":
 				k.fail(d, "the deprecation of %s %q needs a message", ref.Schema, ref.Name)
@@ -331,7 +331,8 @@ func (k *checker) checkDeprecations() {
 	}
 }
 
-func (p *Package) has(ref Reference) bool {
+// Has reports whether the package is, or holds, what ref names.
+func (p *Package) Has(ref Reference) bool {
 	return ref.Schema == SchemaPackage ||
 		ref.Schema == SchemaChannel && p.Channel(ref.Name) != nil ||
 		ref.Schema == SchemaBundle && p.Bundle(ref.Name) != nil

@@ -46,7 +46,7 @@ func newCatalogGraphCommand(flags catalogFlags) *cobra.Command {
 
 func newRenderGraphCommand(flags catalogFlags) *cobra.Command {
 	var (
-		options    graph.Options
+		options    = graph.Options{WholeRanges: true}
 		markUnused bool
 	)
 	cmd := &cobra.Command{

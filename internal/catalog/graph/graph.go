@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/blang/semver/v4"
+
 	"operon.dev/operon/internal/catalog"
 )
 
@@ -16,7 +18,8 @@ type Channel struct {
 	Default    bool   `json:"default,omitempty"`
 	Deprecated bool   `json:"deprecated,omitempty"`
 	// Nodes go from the highest version to the lowest.
-	Nodes []Node         `json:"nodes"`
+	Nodes []Node `json:"nodes"`
+	// Edges have one for each skipRange, from the lowest version in it, unless Options ask for more.
 	Edges []catalog.Edge `json:"edges"`
 }
 
@@ -29,14 +32,18 @@ type Node struct {
 	Skipped    bool `json:"skipped,omitempty"`
 	DeadEnd    bool `json:"deadEnd,omitempty"`
 	Deprecated bool `json:"deprecated,omitempty"`
+
+	version semver.Version
 }
 
-// Options narrow what is drawn. Empty fields narrow nothing.
+// Options say what is drawn. Empty fields narrow nothing.
 type Options struct {
 	Package  string
 	Channels []string
 	// Minimum is a bundle's name. Only its package is drawn, from its version up.
 	Minimum string
+	// WholeRanges draws an edge from every version in a skipRange, as opm does. Their number can be the square of the versions'.
+	WholeRanges bool
 }
 
 // Of returns the graphs of a catalog's channels. They need not be valid.
@@ -47,9 +54,12 @@ func Of(c *catalog.Catalog, o Options) ([]Channel, error) {
 		if o.Package != "" && p.Name != o.Package || o.Minimum != "" && floor == nil {
 			continue
 		}
+		deprecated := p.Deprecated()
 		for _, ch := range p.Channels {
 			if len(o.Channels) == 0 || slices.Contains(o.Channels, ch.Name) {
-				channels = append(channels, ofChannel(p, ch, floor))
+				g := ofChannel(p, ch, floor, deprecated)
+				g.Edges = g.edges(ch, o.WholeRanges)
+				channels = append(channels, g)
 			}
 		}
 	}
@@ -59,34 +69,35 @@ func Of(c *catalog.Catalog, o Options) ([]Channel, error) {
 	return channels, nil
 }
 
-func ofChannel(p *catalog.Package, ch *catalog.Channel, floor *catalog.Bundle) Channel {
+func ofChannel(p *catalog.Package, ch *catalog.Channel, floor *catalog.Bundle, deprecated map[catalog.Reference]string) Channel {
+	isDeprecated := func(schema, name string) bool { return deprecated[catalog.Reference{Schema: schema, Name: name}] != "" }
 	g := Channel{
-		Package: p.Name, Name: ch.Name, Default: ch.Name == p.DefaultChannel, Nodes: []Node{}, Edges: []catalog.Edge{},
-		Deprecated: p.Deprecation(catalog.SchemaChannel, ch.Name)+p.Deprecation(catalog.SchemaPackage, "") != "",
+		Package: p.Name, Name: ch.Name, Default: ch.Name == p.DefaultChannel, Nodes: []Node{},
+		Deprecated: isDeprecated(catalog.SchemaChannel, ch.Name) || isDeprecated(catalog.SchemaPackage, ""),
 	}
-	heads, skipped := ch.Heads(), ch.Skipped()
-	dead, _ := p.DeadEnds(ch) // A channel without one head shows several.
+	deadEnds, _ := p.DeadEnds(ch) // A channel without one head shows several.
+	heads, dead, skipped := nameSet(ch.Heads()), nameSet(deadEnds), ch.Skipped()
 	entries := slices.Clone(ch.Entries)
 	slices.SortStableFunc(entries, func(a, b catalog.Entry) int { return p.CompareEntries(b, a) })
 	for _, e := range entries {
 		if floor != nil && p.CompareEntries(e, catalog.Entry{Name: floor.Name}) < 0 {
 			break
 		}
-		is := func(other catalog.Entry) bool { return other.Name == e.Name }
+		version := p.Bundle(e.Name).Version()
 		g.Nodes = append(g.Nodes, Node{
-			Entry: e, Version: p.Bundle(e.Name).Version().String(),
-			Head: slices.ContainsFunc(heads, is), Skipped: skipped[e.Name], DeadEnd: slices.ContainsFunc(dead, is),
-			Deprecated: p.Deprecation(catalog.SchemaBundle, e.Name) != "",
+			Entry: e, Version: version.String(), version: version,
+			Head: heads[e.Name], Skipped: skipped[e.Name], DeadEnd: dead[e.Name], Deprecated: isDeprecated(catalog.SchemaBundle, e.Name),
 		})
 	}
-	rows := g.rows()
-	for _, edge := range p.Edges(ch) {
-		_, from := rows[edge.From]
-		if _, to := rows[edge.To]; from && to {
-			g.Edges = append(g.Edges, edge)
-		}
-	}
 	return g
+}
+
+func nameSet(entries []catalog.Entry) map[string]bool {
+	names := map[string]bool{}
+	for _, e := range entries {
+		names[e.Name] = true
+	}
+	return names
 }
 
 // rows gives each node's place in Nodes.

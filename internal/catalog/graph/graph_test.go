@@ -2,11 +2,13 @@ package graph_test
 
 import (
 	"encoding/xml"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 
+	"operon.dev/operon/internal/catalog"
 	"operon.dev/operon/internal/catalog/catalogtest"
 	"operon.dev/operon/internal/catalog/graph"
 )
@@ -58,7 +60,36 @@ func TestSVGKeepsNamesAsText(t *testing.T) {
 	if err := xml.Unmarshal([]byte(graph.SVG(sample(t, "<b>&", graph.Options{}))), &svg); err != nil {
 		t.Fatal(err)
 	}
-	if svg.Texts[3] != "red / <b>& (default)" || len(svg.Circles) != 4 || len(svg.Edges) != 6 {
+	if svg.Texts[3] != "red / <b>& (default)" || len(svg.Circles) != 4 || len(svg.Edges) != 5 {
 		t.Errorf("%+v", svg)
+	}
+}
+
+func TestARangeIsOneEdgeFromItsLowestVersion(t *testing.T) {
+	const channel = "stable: 0.9.0; 1.0.0-rc.1; 1.0.0; 1.0.5; 1.1.0; 1.2.0; 2.0.0; 3.0.0 range="
+	for versions, want := range map[string][]string{
+		"<1.0.0":                 {"0.9.0", "1.0.0-rc.1"},
+		">=1.0.0-0_<=_1.0.0":     {"1.0.0-rc.1", "1.0.0"},
+		">1.1.0":                 {"1.2.0", "2.0.0"},
+		">=1.0.1_<1.2.0":         {"1.0.5", "1.1.0"},
+		">1.0.x_<2.0.0":          {"1.1.0", "1.2.0"},
+		">1.x":                   {"2.0.0"},
+		"!=0.9.0_<1.0.0":         {"1.0.0-rc.1"},
+		"2.x_||_0.1.0_||_=1.0.5": {"1.0.5", "2.0.0"},
+		">=3.0.0":                nil,
+		"1.0.0_||_1_||_2.0.0":    nil,
+	} {
+		for _, whole := range []bool{true, false} {
+			channels, err := graph.Of(catalogtest.Package("red", channel+versions), graph.Options{WholeRanges: whole})
+			if err != nil {
+				t.Fatal(err)
+			}
+			if !whole {
+				want = want[:min(len(want), 1)]
+			}
+			if !slices.EqualFunc(channels[0].Edges, want, func(e catalog.Edge, from string) bool { return e.From == "red.v"+from }) {
+				t.Errorf("%s: edges are %v, want them from %v", versions, channels[0].Edges, want)
+			}
+		}
 	}
 }

@@ -66,7 +66,7 @@ func (s *service) bundle(at place, withManifests bool) (*api.Bundle, error) {
 		Version: summary.version, SkipRange: at.SkipRange,
 		ProvidedApis: summary.provided, RequiredApis: summary.required,
 		Dependencies: summary.dependencies, Properties: summary.properties,
-		Deprecation: deprecation(at.pkg, catalog.SchemaBundle, b.Name),
+		Deprecation: s.deprecation(at.pkg, catalog.SchemaBundle, b.Name),
 	}
 	if withManifests || b.Image == "" {
 		err = addManifests(answer, at.pkg, b)
@@ -99,8 +99,8 @@ func addManifests(answer *api.Bundle, p *catalog.Package, b *catalog.Bundle) err
 	return err
 }
 
-func deprecation(p *catalog.Package, schema, name string) *api.Deprecation {
-	if message := p.Deprecation(schema, name); message != "" {
+func (s *service) deprecation(p *catalog.Package, schema, name string) *api.Deprecation {
+	if message := s.deprecated[p][catalog.Reference{Schema: schema, Name: name}]; message != "" {
 		return &api.Deprecation{Message: message}
 	}
 	return nil

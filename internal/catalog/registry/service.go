@@ -19,11 +19,15 @@ type service struct {
 	api.UnimplementedRegistryServer
 	catalog *catalog.Catalog
 	// summaries holds what is said of a bundle in any channel.
-	summaries map[*catalog.Bundle]func() (*summary, error)
+	summaries  map[*catalog.Bundle]func() (*summary, error)
+	deprecated map[*catalog.Package]map[catalog.Reference]string
 }
 
 func newService(c *catalog.Catalog) *service {
-	s := &service{catalog: c, summaries: map[*catalog.Bundle]func() (*summary, error){}}
+	s := &service{catalog: c, summaries: map[*catalog.Bundle]func() (*summary, error){}, deprecated: map[*catalog.Package]map[catalog.Reference]string{}}
+	for _, p := range c.Packages {
+		s.deprecated[p] = p.Deprecated()
+	}
 	for b := range c.Bundles() {
 		s.summaries[b] = sync.OnceValues(func() (*summary, error) { return summarize(b) })
 	}
@@ -67,13 +71,13 @@ func (s *service) GetPackage(_ context.Context, req *api.GetPackageRequest) (*ap
 	if err != nil {
 		return nil, err
 	}
-	answer := &api.Package{Name: p.Name, DefaultChannelName: p.DefaultChannel, Deprecation: deprecation(p, catalog.SchemaPackage, "")}
+	answer := &api.Package{Name: p.Name, DefaultChannelName: p.DefaultChannel, Deprecation: s.deprecation(p, catalog.SchemaPackage, "")}
 	for _, ch := range p.Channels {
 		head, err := ch.Head()
 		if err != nil {
 			return nil, err
 		}
-		answer.Channels = append(answer.Channels, &api.Channel{Name: ch.Name, CsvName: head.Name, Deprecation: deprecation(p, catalog.SchemaChannel, ch.Name)})
+		answer.Channels = append(answer.Channels, &api.Channel{Name: ch.Name, CsvName: head.Name, Deprecation: s.deprecation(p, catalog.SchemaChannel, ch.Name)})
 	}
 	return answer, nil
 }
@@ -145,11 +149,14 @@ func (s *service) GetChannelEntriesThatReplace(req *api.GetAllReplacementsReques
 }
 
 func (s *service) GetChannelEntriesThatProvide(req *api.GetAllProvidersRequest, stream grpc.ServerStreamingServer[api.ChannelEntry]) error {
-	return s.sendProviders(stream, req, all, func(place, string) bool { return true })
+	return s.sendProviders(stream, req, all, func(at place) []string { return at.Skips })
 }
 
 func (s *service) GetLatestChannelEntriesThatProvide(req *api.GetLatestProvidersRequest, stream grpc.ServerStreamingServer[api.ChannelEntry]) error {
-	return s.sendProviders(stream, req, (*catalog.Channel).Heads, func(at place, skip string) bool { return at.channel.Entry(skip) != nil })
+	return s.sendProviders(stream, req, (*catalog.Channel).Heads, func(at place) []string {
+		entries := at.channel.ByName()
+		return slices.DeleteFunc(slices.Clone(at.Skips), func(skip string) bool { return entries[skip] == nil })
+	})
 }
 
 func (s *service) GetDefaultBundleThatProvides(_ context.Context, req *api.GetDefaultProviderRequest) (*api.Bundle, error) {
@@ -193,7 +200,7 @@ func (s *service) providers(req apiRequest, among func(*catalog.Channel) []catal
 }
 
 func (s *service) sendProviders(stream grpc.ServerStreamingServer[api.ChannelEntry], req apiRequest,
-	among func(*catalog.Channel) []catalog.Entry, skipCounts func(at place, skip string) bool,
+	among func(*catalog.Channel) []catalog.Entry, skips func(place) []string,
 ) error {
 	places, err := s.providers(req, among)
 	if err != nil {
@@ -202,8 +209,8 @@ func (s *service) sendProviders(stream grpc.ServerStreamingServer[api.ChannelEnt
 	var found []*api.ChannelEntry
 	for _, at := range places {
 		found = append(found, at.channelEntry(at.Replaces))
-		for _, skip := range at.Skips {
-			if skip != at.Replaces && skipCounts(at, skip) {
+		for _, skip := range skips(at) {
+			if skip != at.Replaces {
 				found = append(found, at.channelEntry(skip))
 			}
 		}

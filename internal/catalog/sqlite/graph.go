@@ -38,21 +38,26 @@ func (x *index) putEntries() {
 			onChain[l.id] = true
 		}
 	}
+	type place struct{ pkg, channel, bundle string }
+	entries := map[place]*catalog.Entry{}
 	for _, l := range x.links {
-		p := x.catalog.Package(l.pkg)
-		if p.Bundle(l.bundle) == nil {
+		if x.catalog.Package(l.pkg).Bundle(l.bundle) == nil {
 			continue // It only stands for a version that is skipped.
 		}
-		if p.Channel(l.channel).Entry(l.bundle) == nil {
-			x.catalog.PutEntry(l.pkg, l.channel, catalog.Entry{Name: l.bundle, SkipRange: x.skipRanges[l.bundle]})
+		at := place{l.pkg, l.channel, l.bundle}
+		if entries[at] == nil {
+			entries[at] = &catalog.Entry{Name: l.bundle, SkipRange: x.skipRanges[l.bundle]}
 		}
-		switch e, target := p.Channel(l.channel).Entry(l.bundle), byID[l.replaces].bundle; {
+		switch e, target := entries[at], byID[l.replaces].bundle; {
 		case target == "":
 		case onChain[l.id]:
 			e.Replaces = target
 		case !slices.Contains(e.Skips, target):
 			e.Skips = append(e.Skips, target)
 		}
+	}
+	for at, e := range entries {
+		x.catalog.PutEntry(at.pkg, at.channel, *e)
 	}
 	x.catalog.SortEntries()
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"operon.dev/operon/internal/bundle"
 	"operon.dev/operon/internal/catalog"
 	"operon.dev/operon/internal/install"
@@ -50,35 +52,40 @@ func newUpgrades(before, after *catalog.Package, name string) []Upgrade {
 	if before == nil {
 		return nil
 	}
-	known := stepsOf(before, name)
-	added := slices.DeleteFunc(stepsOf(after, name), func(s step) bool { return slices.Contains(known, s) })
+	added := slices.DeleteFunc(stepsOf(after, name), sets.New(stepsOf(before, name)...).Has)
 	if before.Bundle(name) == nil && !slices.ContainsFunc(added, func(s step) bool { return s.to == name }) {
 		if previous := releaseBefore(after, name, after.Channels...); previous != "" {
 			added = append(added, step{from: previous, to: name})
 		}
 	}
 	var upgrades []Upgrade
+	listed := map[step]bool{}
 	for _, s := range added {
-		if !slices.ContainsFunc(upgrades, func(u Upgrade) bool { return u.From == s.from && u.To == s.to }) {
-			upgrades = append(upgrades, Upgrade{From: s.from, To: s.to})
+		if s.channel = ""; !listed[s] {
+			upgrades, listed[s] = append(upgrades, Upgrade{From: s.from, To: s.to}), true
 		}
 	}
 	return upgrades
 }
 
 func stepsOf(p *catalog.Package, name string) (steps []step) {
+	version := p.Bundle(name).Version()
 	for _, channel := range p.Channels {
-		for _, edge := range p.Edges(channel) {
-			steps = append(steps, step{channel.Name, edge.From, edge.To})
-		}
+		own := channel.Entry(name)
 		for _, entry := range channel.Entries {
+			if own != nil && own.Upgrades(entry.Name, p.Bundle(entry.Name).Version()) {
+				steps = append(steps, step{channel.Name, entry.Name, name})
+			}
+			if own != nil && entry.Upgrades(name, version) {
+				steps = append(steps, step{channel.Name, name, entry.Name})
+			}
 			// What an entry replaces may lie in another channel.
-			if p.Bundle(entry.Replaces) != nil {
+			if (entry.Name == name || entry.Replaces == name) && p.Bundle(entry.Replaces) != nil {
 				steps = append(steps, step{channel.Name, entry.Replaces, entry.Name})
 			}
 		}
 	}
-	return slices.DeleteFunc(steps, func(s step) bool { return s.from != name && s.to != name })
+	return steps
 }
 
 // releaseBefore returns the highest version in the channels that is lower than the named one, or "".

@@ -1,6 +1,7 @@
 package release
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -63,15 +64,15 @@ func (r *release) publishedCatalog(ctx context.Context) (*catalog.Catalog, error
 	return published, nil
 }
 
-func recordOf(p *catalog.Package, version semver.Version) *catalog.Bundle {
+// recordsOf returns the bundles of a package, which may be nil, by version.
+func recordsOf(p *catalog.Package) map[string]*catalog.Bundle {
+	records := map[string]*catalog.Bundle{}
 	if p != nil {
-		for _, record := range p.Bundles {
-			if record.Version().String() == version.String() {
-				return record
-			}
+		for _, record := range slices.Backward(p.Bundles) {
+			records[record.Version().String()] = record
 		}
 	}
-	return nil
+	return records
 }
 
 func channelsOf(p *catalog.Package, name string) (channels []string) {
@@ -109,9 +110,10 @@ func (r *release) restore(ctx context.Context, c, published *catalog.Catalog) er
 		return err
 	}
 	var missing []catalog.Addition
+	records := recordsOf(c.Package(r.Package))
 	for _, tag := range tags {
 		version, ok := versionOf(tag)
-		if !ok || recordOf(c.Package(r.Package), version) != nil || isWithdrawn(c, r.Package, version) {
+		if !ok || records[version.String()] != nil || isWithdrawn(c, r.Package, version) {
 			continue
 		}
 		if isWithdrawn(published, r.Package, version) && !r.Prune {
@@ -143,20 +145,28 @@ func (r *release) restore(ctx context.Context, c, published *catalog.Catalog) er
 func (r *release) checkNothingIsLost(c, published *catalog.Catalog) error {
 	var lost []string
 	for _, p := range published.Packages {
+		own := c.Package(p.Name)
 		for _, channel := range p.Channels {
+			kept := own.Channel(channel.Name).ByName()
 			for _, entry := range channel.Entries {
-				if c.Package(p.Name).Channel(channel.Name).Entry(entry.Name) == nil && !isWithdrawn(c, p.Name, p.Bundle(entry.Name).Version()) {
+				if kept[entry.Name] == nil && !isWithdrawn(c, p.Name, p.Bundle(entry.Name).Version()) {
 					lost = append(lost, fmt.Sprintf("%s would leave channel %s", entry.Name, channel.Name))
 				}
 			}
 		}
+		deprecated := own.Deprecated()
+		for ref := range p.Deprecated() {
+			if deprecated[ref] == "" && own != nil && own.Has(ref) {
+				lost = append(lost, cmp.Or(ref.Name, p.Name)+" would no longer be deprecated")
+			}
+		}
 	}
-	for _, record := range slices.Collect(c.Bundles()) {
+	for record := range c.Bundles() {
 		if isWithdrawn(published, record.Package, record.Version()) {
 			lost = append(lost, record.Name+" was withdrawn, and would come back")
 		}
 	}
-	if len(lost) == 0 || r.Prune {
+	if slices.Sort(lost); len(lost) == 0 || r.Prune {
 		return nil
 	}
 	return fmt.Errorf("%s/ would undo what is published in %s:%s\nBring it up to date (git pull, or 'operon catalog render %[2]s'), or add --prune if this is meant",
@@ -164,7 +174,7 @@ func (r *release) checkNothingIsLost(c, published *catalog.Catalog) error {
 }
 
 func (r *release) promoted(ctx context.Context, known *catalog.Package) (candidate, error) {
-	record := recordOf(known, r.version)
+	record := recordsOf(known)[r.version.String()]
 	if record == nil {
 		return candidate{}, fmt.Errorf("version %s is not released, so it cannot be promoted; 'operon catalog list %s' shows those that are", r.version, r.CatalogDir)
 	}
@@ -178,7 +188,7 @@ func (r *release) promoted(ctx context.Context, known *catalog.Package) (candida
 }
 
 func (r *release) withdraw(c *catalog.Catalog) error {
-	record := recordOf(c.Package(r.Package), r.version)
+	record := recordsOf(c.Package(r.Package))[r.version.String()]
 	if record == nil {
 		if r.result.Name = generate.CSVName(r.Package, r.version); isWithdrawn(c, r.Package, r.version) {
 			return nil

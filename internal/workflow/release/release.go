@@ -294,8 +294,12 @@ func (r *release) buildCatalog(ctx context.Context, c *catalog.Catalog) (err err
 	}
 	// The version's tag keeps the catalog as it first was, also from a registry's garbage collection.
 	snapshot := r.catalogRef(tagOf(r.version))
-	if _, err := r.client.Published(ctx, snapshot); errors.Is(err, image.ErrNotFound) && r.Action == Publish {
+	switch _, err := r.client.Published(ctx, snapshot); {
+	case err == nil || r.Action != Publish:
+	case errors.Is(err, image.ErrNotFound):
 		r.uploads = append(r.uploads, upload{"Push catalog", snapshot, artifact})
+	default:
+		return err
 	}
 	r.uploads = append(r.uploads, upload{"Publish catalog", r.catalogRef(r.CatalogTag), artifact})
 	r.result.CatalogTag = r.asPulled(r.catalogRef(r.CatalogTag))

@@ -38,6 +38,8 @@ type team struct {
 	operand  string
 	// writes counts the manifests pushed. The one numbered failAt is refused.
 	writes, failAt atomic.Int32
+	// unreadable is the end of a path that the registry refuses.
+	unreadable atomic.Value
 }
 
 func newTeam(t *testing.T) *team {
@@ -45,7 +47,8 @@ func newTeam(t *testing.T) *team {
 	m := &team{T: t, client: image.NewClient(image.Options{Home: home.At(t.TempDir())})}
 	registry := imagetest.Start(t, func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if r.Method == http.MethodPut && strings.Contains(r.URL.Path, "/manifests/") && m.writes.Add(1) == m.failAt.Load() {
+			if end, set := m.unreadable.Load().(string); set && strings.HasSuffix(r.URL.Path, end) ||
+				r.Method == http.MethodPut && strings.Contains(r.URL.Path, "/manifests/") && m.writes.Add(1) == m.failAt.Load() {
 				w.WriteHeader(http.StatusBadRequest)
 				return
 			}
@@ -255,6 +258,22 @@ func TestACheckoutThatIsBehindLosesNothing(t *testing.T) {
 	m.refuses(release.Options{Version: "1.3.0"}, "doo.v1.2.0 would leave channel fast", "--prune")
 	m.release(release.Options{Version: "1.3.0", Prune: true})
 	m.wantGraph("fast: 1.1.0; stable*: 1.3.0 < 1.2.0 < 1.1.0 < 1.0.0")
+}
+
+func TestACheckoutThatIsBehindKeepsDeprecations(t *testing.T) {
+	m := newTeam(t)
+	m.release(release.Options{Version: "1.0.0"})
+	file := m.project.Path("catalog/deprecations.yaml")
+	must(0, os.WriteFile(file, []byte("{schema: olm.deprecations, package: doo, entries: [{reference: {schema: olm.bundle, name: doo.v1.0.0}, message: old}]}"), 0o644))
+	m.release(release.Options{Version: "1.0.0"})
+	must(0, os.Remove(file))
+	m.refuses(release.Options{Version: "1.0.0"}, "doo.v1.0.0 would no longer be deprecated", "--prune")
+}
+
+func TestAVersionsCatalogIsNeverLeftOut(t *testing.T) {
+	m := newTeam(t)
+	m.unreadable.Store("/doo-catalog/manifests/v1.0.0")
+	m.refuses(release.Options{Version: "1.0.0"}, "doo-catalog:v1.0.0", "400")
 }
 
 func TestAWithdrawnVersionStaysOutAndHasAWayOn(t *testing.T) {
