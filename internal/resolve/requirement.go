@@ -12,6 +12,9 @@ import (
 	"operon.dev/operon/internal/catalog"
 )
 
+// maxNesting bounds the levels of all, any and not. Each level repeats the text of those below it.
+const maxNesting = 32
+
 // requirement is a test that one operator of the namespace must pass.
 type requirement struct {
 	// text completes "requires an operator".
@@ -80,21 +83,23 @@ func parseConstraint(value catalog.Value) (*requirement, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", catalog.TypeConstraint, err)
 	}
-	return requireConstraint(c)
+	return requireConstraint(c, 0)
 }
 
-func requireConstraint(c constraints.Constraint) (r *requirement, err error) {
+func requireConstraint(c constraints.Constraint, depth int) (r *requirement, err error) {
 	switch {
+	case depth > maxNesting:
+		err = fmt.Errorf("%s nests all, any and not more than %d levels deep", catalog.TypeConstraint, maxNesting)
 	case c.GVK != nil:
 		r = requireAPI(catalog.GVK{Group: c.GVK.Group, Version: c.GVK.Version, Kind: c.GVK.Kind})
 	case c.Package != nil:
 		r, err = requirePackage(c.Package.PackageName, c.Package.VersionRange)
 	case c.All != nil:
-		r, err = requireCompound(c.All, "all", func(passed, of int) bool { return passed == of })
+		r, err = requireCompound(c.All, depth, "all", func(passed, of int) bool { return passed == of })
 	case c.Any != nil:
-		r, err = requireCompound(c.Any, "any", func(passed, _ int) bool { return passed > 0 })
+		r, err = requireCompound(c.Any, depth, "any", func(passed, _ int) bool { return passed > 0 })
 	case c.Not != nil:
-		r, err = requireCompound(c.Not, "none", func(passed, _ int) bool { return passed == 0 })
+		r, err = requireCompound(c.Not, depth, "none", func(passed, _ int) bool { return passed == 0 })
 	case c.Cel != nil:
 		r, err = requireRule(c.Cel.Rule)
 	default:
@@ -106,12 +111,12 @@ func requireConstraint(c constraints.Constraint) (r *requirement, err error) {
 	return r, err
 }
 
-func requireCompound(c *constraints.CompoundConstraint, quantifier string, enough func(passed, of int) bool) (*requirement, error) {
+func requireCompound(c *constraints.CompoundConstraint, depth int, quantifier string, enough func(passed, of int) bool) (*requirement, error) {
 	var parts []*requirement
 	var texts []string
 	var remark string
 	for _, constraint := range c.Constraints {
-		part, err := requireConstraint(constraint)
+		part, err := requireConstraint(constraint, depth+1)
 		if err != nil {
 			return nil, err
 		}

@@ -266,10 +266,41 @@ func TestConstraints(t *testing.T) {
 		`{"failureMessage":"get·a·licence","cel":{"rule":"properties[99].type=='x'"}}`: `error: app.v1.0.0 (subscription app) requires an operator that passes the rule properties[99].type=='x' ("get a licence").…`,
 		`{"cel":{"rule":"1+1"}}`: "error: app.v1.0.0 (subscription app) has a requirement that cannot be read: CEL rule…",
 		`{"typo":{}}`:            "error: app.v1.0.0 (subscription app) has a requirement that cannot be read…",
-		// A rule that would run for hours passes nothing.
-		`{"cel":{"rule":"` + strings.Repeat("[0,1,2,3,4,5,6,7,8,9].all(x,", 12) + "true" + strings.Repeat(")", 12) + `"}}`: "error: app.v1.0.0 (subscription app) requires an operator that passes…",
 	} {
 		newWorld(t).catalog("app 1.0.0 constraint="+constraint, "one 1.0.0 provides=A", "one 2.0.0 replaces=1.0.0 provides=A", "two 1.0.0 provides=B").want("app").gives(want)
+	}
+}
+
+// runaway is a rule that would run for hours.
+var runaway = strings.Repeat("[0,1,2,3,4,5,6,7,8,9].all(x,", 12) + "true" + strings.Repeat(")", 12)
+
+func rule(text string) string { return `{"cel":{"rule":"` + text + `"}}` }
+
+func nested(quantifier string, levels int, constraint string) string {
+	return strings.Repeat(`{"`+quantifier+`":{"constraints":[`, levels) + constraint + strings.Repeat("]}}", levels)
+}
+
+func TestConstraintsPastTheLimitsAreRefused(t *testing.T) {
+	const (
+		api     = `{"gvk":{"group":"g","version":"v1","kind":"A"}}`
+		refused = "error: app.v1.0.0 (subscription app) has a requirement that cannot be read: "
+		costly  = refused + "CEL rule costs more than the limit of 50000…"
+		deep    = refused + "olm.constraint nests all, any and not more than 32 levels deep. The bundle's author must mend it."
+	)
+	for _, test := range []struct{ name, constraint, want string }{
+		{"a runaway rule", rule(runaway), costly},
+		{"the same under not", nested("not", 1, rule(runaway)), costly},
+		{"nested scans", rule(strings.Repeat("properties.all(p,", 12) + "true" + strings.Repeat(")", 12)), costly},
+		{"a rule that runs away on some bundles", rule("properties.exists(p,p.type=='olm.label')&&" + runaway), "error: app.v1.0.0 (subscription app) requires an operator that passes…"},
+		{"the deepest nesting", nested("all", 32, api), "lib.v1.0.0 app.v1.0.0"},
+		{"all", nested("all", 33, api), deep},
+		{"any", nested("any", 33, api), deep},
+		{"not", nested("not", 3000, api), deep},
+		{"size", `{"failureMessage":"` + strings.Repeat("x", 128<<10) + `"}`, refused + "olm.constraint: olm.constraint value is greater than max constraint size…"},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			newWorld(t).catalog("app 1.0.0 constraint="+test.constraint, "lib 1.0.0 provides=A label=fast", "calm 1.0.0").want("app", "calm").gives(test.want, "calm.v1.0.0")
+		})
 	}
 }
 

@@ -1,17 +1,28 @@
 package resolve
 
 import (
+	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/blang/semver/v4"
 	"github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
+	"github.com/google/cel-go/interpreter"
+
+	"operon.dev/operon/internal/catalog"
 )
 
 // maxRuleCost bounds a rule's work on one operator. A scan of a few hundred properties costs a tenth of it.
 const maxRuleCost = 50_000
+
+// smallBundle holds properties on which a rule is tried out.
+var smallBundle = slices.Repeat([]map[string]any{
+	{"type": catalog.TypePackage, "value": map[string]any{"packageName": "example", "version": "1.0.0"}},
+	{"type": catalog.TypeGVK, "value": map[string]any{"group": "example.com", "version": "v1", "kind": "Example"}},
+}, 2)
 
 // ruleEnvironment is OLM's. The api module's own cannot limit what a rule from a catalog may cost.
 var ruleEnvironment = sync.OnceValues(func() (*cel.Env, error) {
@@ -49,6 +60,10 @@ func requireRule(rule string) (*requirement, error) {
 	program, err := env.Program(ast, cel.CostLimit(maxRuleCost))
 	if err != nil {
 		return nil, fmt.Errorf("CEL rule: %w", err)
+	}
+	// Left to fail on each bundle in turn, a runaway rule would hold up every resolution, and under "not" pass them all.
+	if _, _, err := program.Eval(map[string]any{"properties": smallBundle}); errors.As(err, new(interpreter.EvalCancelledError)) {
+		return nil, fmt.Errorf("CEL rule costs more than the limit of %d, even for a bundle of %d properties", maxRuleCost, len(smallBundle))
 	}
 	return &requirement{
 		text: "that passes the rule " + rule,
