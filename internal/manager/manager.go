@@ -6,10 +6,12 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -110,9 +112,14 @@ func newManager(config *rest.Config, options Options) (ctrl.Manager, error) {
 	if err := mgr.AddHealthzCheck("ping", healthz.Ping); err != nil {
 		return nil, err
 	}
+	// Only the kinds watched from the start count: one that a bundle ships may never be listed.
+	var synced atomic.Bool
 	return mgr, mgr.AddReadyzCheck("cache", func(r *http.Request) error {
-		mgr.GetCache().WaitForCacheSync(r.Context())
-		return r.Context().Err()
+		if !synced.Load() && !mgr.GetCache().WaitForCacheSync(r.Context()) {
+			return errors.New("the cache has not synced")
+		}
+		synced.Store(true)
+		return nil
 	})
 }
 

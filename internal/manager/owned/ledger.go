@@ -15,6 +15,8 @@ const (
 	// freeRepairs in a row are made at once. Further ones mean a fight with another controller, and slow down.
 	freeRepairs = 5
 	longestWait = 5 * time.Minute
+	// repairMemory is how long after a repair the next still counts as one in a row.
+	repairMemory = 2 * longestWait
 )
 
 // ledger remembers how each object looked after it was last applied. That tells an edit from metadata alone, and lets
@@ -47,7 +49,7 @@ func (l *ledger) record(ref Ref, hash string, object client.Object, repaired boo
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	e := l.entries[ref]
-	if e.hash != hash || time.Since(e.repairedAt) > 2*longestWait {
+	if e.hash != hash || time.Since(e.repairedAt) > repairMemory {
 		e.repairs = 0
 	}
 	if repaired {
@@ -63,12 +65,19 @@ func (l *ledger) record(ref Ref, hash string, object client.Object, repaired boo
 	l.entries[ref] = e
 }
 
-// deleted forgets an object, unless it is being fought over.
+// deleted forgets an object: at once, or if it may be fought over, when its repairs no longer count.
 func (l *ledger) deleted(ref Ref, uid types.UID) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if e := l.entries[ref]; e.uid == uid && e.repairs == 0 {
-		delete(l.entries, ref)
+	forget := func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if l.entries[ref].uid == uid {
+			delete(l.entries, ref)
+		}
+	}
+	if e := l.get(ref); e.repairs == 0 {
+		forget()
+	} else {
+		time.AfterFunc(time.Until(e.repairedAt.Add(repairMemory)), forget)
 	}
 }
 

@@ -2,17 +2,18 @@ package owned
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -75,25 +76,39 @@ func tags(object client.Object) []string {
 	return all
 }
 
+func (k *Keeper) watched() []schema.GroupVersionKind {
+	k.watches.mu.Lock()
+	defer k.watches.mu.Unlock()
+	return k.watches.kinds
+}
+
 func (k *Keeper) watch(ctx context.Context, kind schema.GroupVersionKind) error {
+	if slices.Contains(k.watched(), kind) {
+		return nil
+	}
+	// A new informer syncs in moments. If it cannot, its kind must not get into the lists that every CSV needs.
+	syncing, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	object, _ := cachedForm(kind)
+	informer, err := k.Cache.GetInformer(syncing, object)
+	if apierrors.IsTimeout(err) {
+		return fmt.Errorf("the cluster does not list %s of %s; check what serves that API", kind.Kind, kind.GroupVersion())
+	} else if err != nil {
+		return err
+	}
 	w := &k.watches
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if slices.Contains(w.kinds, kind) {
 		return nil
 	}
-	object, _ := cachedForm(kind)
-	informer, err := k.Cache.GetInformer(ctx, object, cache.BlockUntilSynced(false))
-	if err != nil {
-		return err
-	}
-	// A new informer syncs in moments. If it cannot, its kind must not get into the lists that every CSV needs.
-	syncing, cancel := context.WithTimeout(ctx, 30*time.Second)
-	defer cancel()
-	if err := k.Cache.IndexField(syncing, object, tagIndex, tags); err != nil {
+	if err := k.Cache.IndexField(ctx, object, tagIndex, tags); err != nil {
 		return wrap(err, "watch %s", kind.Kind)
 	}
 	if _, err := informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{DeleteFunc: func(gone any) {
+		if missed, is := gone.(toolscache.DeletedFinalStateUnknown); is {
+			gone = missed.Obj
+		}
 		if object, known := gone.(client.Object); known {
 			k.ledger.deleted(NewRef(kind, object.GetNamespace(), object.GetName()), object.GetUID())
 		}
@@ -142,12 +157,9 @@ func (k *Keeper) Of(ctx context.Context, csv types.NamespacedName) ([]Found, err
 
 // Labelled returns the objects, CRDs aside, that have a component label.
 func (k *Keeper) Labelled(ctx context.Context, label string) ([]Found, error) {
-	k.watches.mu.Lock()
-	kinds := k.watches.kinds
-	k.watches.mu.Unlock()
 	var found []Found
 	seen := map[types.UID]bool{} // A kind may be watched in several versions.
-	for _, kind := range kinds {
+	for _, kind := range k.watched() {
 		_, list := cachedForm(kind)
 		if err := k.Cache.List(ctx, list, client.MatchingFields{tagIndex: label}); err != nil {
 			return nil, err
