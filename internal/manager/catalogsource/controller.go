@@ -4,7 +4,6 @@ package catalogsource
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"sync"
@@ -17,7 +16,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -32,6 +30,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"operon.dev/operon/internal/manager/content"
+	"operon.dev/operon/internal/manager/owned"
 )
 
 const (
@@ -222,9 +221,8 @@ func stub(object *v1alpha1.CatalogSource) *unstructured.Unstructured {
 
 // set replaces one field of this very object, and not of a later one with its name.
 func set(object *v1alpha1.CatalogSource, path string, value any) client.Patch {
-	patch, _ := json.Marshal([]map[string]any{ // Text and unstructured content always marshal.
+	return owned.JSONPatch([]map[string]any{
 		{"op": "test", "path": "/metadata/uid", "value": object.UID},
 		{"op": "add", "path": path, "value": value},
 	})
-	return client.RawPatch(types.JSONPatchType, patch)
 }

@@ -75,7 +75,7 @@ func Setup(ctx context.Context, mgr manager.Manager, keeper *owned.Keeper) error
 			}))).
 			Watches(&operatorsv1.OperatorGroup{}, handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, group client.Object) []reconcile.Request {
 				return r.originals(ctx, client.InNamespace(group.GetNamespace()))
-			})).
+			}), builder.WithPredicates(membership.GroupChanged)).
 			Watches(&operatorsv1.OLMConfig{}, everyOriginal).
 			Watches(membership.Namespace(), handler.EnqueueRequestsFromMapFunc(r.watching), builder.WithPredicates(created)).
 			Complete(r))

@@ -112,13 +112,15 @@ func (p *pass) run(ctx context.Context) error {
 			}
 		}
 	}
+	// Users' roles are left to the pass that the phase Succeeded brings about, so that CSVs which wait for theirs go first.
+	hadSucceeded := p.csv.Status.Phase == v1alpha1.CSVPhaseSucceeded
 	if err := p.report(ctx, decision.state); err != nil {
 		return err
 	}
 	switch phase := p.csv.Status.Phase; {
 	case phase == v1alpha1.CSVPhaseInstalling && p.csv.Status.LastTransitionTime != nil:
 		p.comeBackIn(time.Until(p.csv.Status.LastTransitionTime.Add(installTimeout + time.Second)))
-	case phase == v1alpha1.CSVPhaseSucceeded && acting == nil:
+	case phase == v1alpha1.CSVPhaseSucceeded && hadSucceeded && acting == nil:
 		acting = p.grantUsers(ctx)
 	case decision.reason == v1alpha1.CSVReasonRequirementsNotMet && p.unwatchedUnmet:
 		// Watching all RBAC and discovery for these few would cost every cluster more than asking again does.
@@ -170,5 +172,6 @@ func (p *pass) report(ctx context.Context, to state) error {
 	for _, step := range announce {
 		p.Event(p.csv, step.phase == v1alpha1.CSVPhaseFailed, string(step.reason), step.message)
 	}
+	owned.AwaitCache(ctx, p.Cache, p.csv)
 	return nil
 }

@@ -57,7 +57,11 @@ func (p *pass) observeHealth(ctx context.Context) (health, error) {
 // deploymentHealth asks that no outdated pod is left and that the Deployment is available, not that all pods are.
 func deploymentHealth(deployment *appsv1.Deployment) health {
 	status := deployment.Status
-	if status.ObservedGeneration < deployment.Generation {
+	const unavailable = "it does not have minimum availability"
+	if status.ObservedGeneration == 0 {
+		// In the words that would follow in a moment, the CSV's status need not be written again.
+		return health{waiting: unavailable, rolling: true}
+	} else if status.ObservedGeneration < deployment.Generation {
 		return health{waiting: "its new spec has not been taken up yet", rolling: true}
 	}
 	var h health
@@ -80,7 +84,7 @@ func deploymentHealth(deployment *appsv1.Deployment) health {
 		h.waiting, h.rolling = cmp.Or(cause, fmt.Sprintf("%d outdated replica(s) still run", outdated)), true
 	// With maxUnavailable as high as the replicas, a Deployment counts as available with none.
 	case !available || status.AvailableReplicas == 0 && (deployment.Spec.Replicas == nil || *deployment.Spec.Replicas > 0):
-		h.waiting = cmp.Or(cause, "it does not have minimum availability")
+		h.waiting = cmp.Or(cause, unavailable)
 	default:
 		return health{}
 	}

@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"operon.dev/operon/internal/install"
+	"operon.dev/operon/internal/manager/installplan"
 	"operon.dev/operon/internal/manager/membership"
 	"operon.dev/operon/internal/manager/owned"
 )
@@ -52,9 +53,9 @@ func Setup(ctx context.Context, mgr manager.Manager, keeper *owned.Keeper) error
 	return builder.ControllerManagedBy(mgr).Named("csv").WithOptions(owned.ControllerOptions(8)).
 		For(&CSV{}).
 		Watches(&CSV{}, wake(r.relatives), afterStart).
-		Watches(&v1alpha1.InstallPlan{}, wake(planned)).
+		Watches(&v1alpha1.InstallPlan{}, wake(planned), builder.WithPredicates(predicate.Funcs{UpdateFunc: notUnderWay})).
 		Watches(&v1alpha1.Subscription{}, wake(r.subscribed), afterStart).
-		Watches(&operatorsv1.OperatorGroup{}, wake(r.affectedByGroup), afterStart).
+		Watches(&operatorsv1.OperatorGroup{}, wake(r.affectedByGroup), afterStart, builder.WithPredicates(membership.GroupChanged)).
 		Watches(&operatorsv1.OLMConfig{}, wake(func(ctx context.Context, _ client.Object) []types.NamespacedName { return r.list(ctx) }),
 			builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 		Watches(&install.CRD{}, wake(func(ctx context.Context, crd client.Object) []types.NamespacedName {
@@ -130,10 +131,15 @@ func (r reconciler) relatives(ctx context.Context, object client.Object) []types
 	return keys
 }
 
+// notUnderWay spares a CSV the steps of its plan, which it waits out.
+func notUnderWay(e event.UpdateEvent) bool {
+	return !installplan.Running(e.ObjectNew.(*v1alpha1.InstallPlan))
+}
+
 func planned(_ context.Context, object client.Object) []types.NamespacedName {
 	plan := object.(*v1alpha1.InstallPlan)
 	var keys []types.NamespacedName
-	if plan.Status.StartTime != nil {
+	if plan.Spec.Approved || plan.Status.StartTime != nil {
 		for _, lookup := range plan.Status.BundleLookups {
 			keys = append(keys, types.NamespacedName{Namespace: plan.Namespace, Name: lookup.Identifier})
 		}
@@ -156,7 +162,12 @@ func (r reconciler) subscribed(ctx context.Context, object client.Object) []type
 
 func (r reconciler) affectedByGroup(ctx context.Context, object client.Object) []types.NamespacedName {
 	group := membership.Group{OperatorGroup: object.(*operatorsv1.OperatorGroup)}
-	return append(r.list(ctx, client.InNamespace(group.Namespace)), r.tagged(ctx, group.ListedAPIs()...)...)
+	members, _ := r.CSVsIn(ctx, group.Namespace)
+	apis := group.ListedAPIs()
+	for i := range members {
+		apis = append(apis, apiNames(&members[i])...) // The list lags behind them.
+	}
+	return append(r.list(ctx, client.InNamespace(group.Namespace)), r.tagged(ctx, apis...)...)
 }
 
 // concernedWithNamespace leaves out groups that select by label: their status changes, and tells of it.

@@ -154,7 +154,7 @@ func (a *attempt) place(ctx context.Context, part *part) error {
 		return err
 	}
 	earlier, err := a.UnfinishedPlan(ctx, receipt)
-	if earlier != nil && earlier.UID != a.plan.UID && running(earlier) {
+	if earlier != nil && earlier.UID != a.plan.UID && Running(earlier) {
 		return holdUp("waiting for InstallPlan %s, which is installing %s", earlier.Name, replaced.Name)
 	}
 	return err

@@ -53,7 +53,7 @@ func changedByOthers(e event.UpdateEvent) bool {
 }
 
 func ended(e event.UpdateEvent) bool {
-	return running(e.ObjectOld.(*v1alpha1.InstallPlan)) && !running(e.ObjectNew.(*v1alpha1.InstallPlan))
+	return Running(e.ObjectOld.(*v1alpha1.InstallPlan)) && !Running(e.ObjectNew.(*v1alpha1.InstallPlan))
 }
 
 // stuckPlans returns the plans beside an object that wait or have failed.
@@ -139,7 +139,7 @@ func (a *attempt) run(ctx context.Context) error {
 	if a.plan.Status.StartTime == nil {
 		a.plan.Status.StartTime = new(metav1.Now())
 	}
-	if a.reported == "" {
+	if a.reported == "" && a.plan.Status.Phase != v1alpha1.InstallPlanPhaseInstalling {
 		a.plan.Status.Phase = v1alpha1.InstallPlanPhaseInstalling
 		if err := a.save(ctx); err != nil {
 			return err

@@ -41,7 +41,8 @@ func Trouble(plan *v1alpha1.InstallPlan) string {
 	return ""
 }
 
-func running(plan *v1alpha1.InstallPlan) bool {
+// Running reports whether a plan is being carried out, with nothing in its way.
+func Running(plan *v1alpha1.InstallPlan) bool {
 	return plan.Status.Phase == v1alpha1.InstallPlanPhaseInstalling && Trouble(plan) == ""
 }
 

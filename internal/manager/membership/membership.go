@@ -10,8 +10,11 @@ import (
 	operatorsv1 "github.com/operator-framework/api/pkg/operators/v1"
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	"operon.dev/operon/internal/install"
 )
@@ -118,6 +121,13 @@ func (g Group) Target() (install.Target, error) {
 func (g Group) ListedAPIs() []string {
 	return strings.FieldsFunc(g.Annotations[install.ProvidedAPIsAnnotation], func(r rune) bool { return r == ',' || r == ' ' })
 }
+
+// GroupChanged lets through the events of an OperatorGroup that bear on its members. Its list of provided APIs follows
+// from them unless it is static, so one install does not wake every other operator.
+var GroupChanged = predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
+	old, group := e.ObjectOld.(*operatorsv1.OperatorGroup), e.ObjectNew.(*operatorsv1.OperatorGroup)
+	return old.UID != group.UID || old.Generation != group.Generation || group.Spec.StaticProvidedAPIs || !equality.Semantic.DeepEqual(old.Status, group.Status)
+}}
 
 // Rejected reports whether a CSV has failed one of its group's checks, and so is no member.
 func Rejected(csv *v1alpha1.ClusterServiceVersion) bool {

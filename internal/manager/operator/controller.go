@@ -13,11 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/event"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -28,8 +25,8 @@ import (
 
 const (
 	componentIndex = "operon.component"
-	// gathering lets the many changes of an install end up in few writes, none of them in its way.
-	gathering = time.Second
+	// quickInstall is how long the first list of an Operator's components waits for its install to end.
+	quickInstall = 10 * time.Second
 )
 
 // reconciler takes a component label for a request's name, since a label cut to length no longer tells the Operator's.
@@ -37,19 +34,12 @@ type reconciler struct{ *owned.Keeper }
 
 // Setup adds the controller to a manager.
 func Setup(ctx context.Context, mgr manager.Manager, keeper *owned.Keeper) error {
-	type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
-	wake := func(q queue, objects ...client.Object) {
-		for _, object := range objects {
-			for _, label := range labelsOf(object) {
-				q.AddAfter(reconcile.Request{NamespacedName: types.NamespacedName{Name: label}}, gathering)
-			}
+	events := owned.Gather(func(_ context.Context, object client.Object) (requests []reconcile.Request) {
+		for _, label := range labelsOf(object) {
+			requests = append(requests, reconcile.Request{NamespacedName: types.NamespacedName{Name: label}})
 		}
-	}
-	events := handler.Funcs{
-		CreateFunc: func(_ context.Context, e event.CreateEvent, q queue) { wake(q, e.Object) },
-		UpdateFunc: func(_ context.Context, e event.UpdateEvent, q queue) { wake(q, e.ObjectOld, e.ObjectNew) },
-		DeleteFunc: func(_ context.Context, e event.DeleteEvent, q queue) { wake(q, e.Object) },
-	}
+		return requests
+	})
 	b := builder.ControllerManagedBy(mgr).Named("operator").WithOptions(owned.ControllerOptions(2)).
 		WatchesRawSource(keeper.Source(events)).Watches(&install.CRD{}, events)
 	for _, object := range []client.Object{
@@ -118,6 +108,7 @@ func (r reconciler) Reconcile(ctx context.Context, request reconcile.Request) (r
 		LabelSelector: &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{{Key: label, Operator: metav1.LabelSelectorOpExists}}},
 		Refs:          refs,
 	}
+	var result reconcile.Result
 	for i := range operators.Items {
 		before := &operators.Items[i]
 		if len(names)+len(refs) == 0 && before.Labels[install.ManagedLabel] != "" {
@@ -129,13 +120,31 @@ func (r reconciler) Reconcile(ctx context.Context, request reconcile.Request) (r
 		if equality.Semantic.DeepEqual(before.Status.Components, components) {
 			continue
 		}
+		if wait := time.Until(before.CreationTimestamp.Add(quickInstall)); wait > 0 && before.Status.Components == nil && installing(refs) {
+			result.RequeueAfter = wait
+			continue
+		}
 		operator := before.DeepCopy()
 		operator.Status.Components = components.DeepCopy()
 		if err := r.Direct.Status().Patch(ctx, operator, client.MergeFrom(before)); client.IgnoreNotFound(err) != nil {
 			return reconcile.Result{}, err
 		}
 	}
-	return reconcile.Result{}, nil
+	return result, nil
+}
+
+// installing reports whether the components hold a Subscription, and no CSV that has succeeded or failed.
+func installing(refs []operatorsv1.RichReference) bool {
+	var subscribed bool
+	for _, ref := range refs {
+		subscribed = subscribed || ref.Kind == subscriptionKind.Kind
+		if ref.Kind == install.CSVKind.Kind && len(ref.Conditions) > 0 {
+			if phase := v1alpha1.ClusterServiceVersionPhase(ref.Conditions[0].Type); phase == v1alpha1.CSVPhaseSucceeded || phase == v1alpha1.CSVPhaseFailed {
+				return false
+			}
+		}
+	}
+	return subscribed
 }
 
 func (r reconciler) list(ctx context.Context, label string, list client.ObjectList) error {

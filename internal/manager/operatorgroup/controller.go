@@ -36,17 +36,18 @@ func Setup(ctx context.Context, mgr manager.Manager, keeper *owned.Keeper) error
 		return err
 	}
 	r := reconciler{keeper}
-	neighbours := handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, object client.Object) []reconcile.Request {
+	neighbours := func(ctx context.Context, object client.Object) []reconcile.Request {
 		return r.requests(ctx, client.InNamespace(object.GetNamespace()))
-	})
+	}
 	return builder.ControllerManagedBy(mgr).Named("operatorgroup").WithOptions(owned.ControllerOptions(4)).
-		For(&operatorsv1.OperatorGroup{}).
-		Watches(&operatorsv1.OperatorGroup{}, neighbours).
-		Watches(&v1alpha1.ClusterServiceVersion{}, neighbours).
+		For(&operatorsv1.OperatorGroup{}, builder.WithPredicates(membership.GroupChanged)).
+		Watches(&operatorsv1.OperatorGroup{}, handler.EnqueueRequestsFromMapFunc(neighbours), builder.WithPredicates(membership.GroupChanged)).
+		Watches(&operatorsv1.OperatorGroup{}, owned.Gather(neighbours)).
+		Watches(&v1alpha1.ClusterServiceVersion{}, owned.Gather(neighbours)).
 		Watches(membership.Namespace(), handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, _ client.Object) []reconcile.Request {
 			return r.requests(ctx, client.MatchingFields{targetIndex: bySelector})
 		})).
-		Watches(owned.NewRef(install.ClusterRoleKind, "", "").Metadata(), handler.EnqueueRequestsFromMapFunc(func(_ context.Context, role client.Object) []reconcile.Request {
+		Watches(owned.NewRef(install.ClusterRoleKind, "", "").Metadata(), owned.Gather(func(_ context.Context, role client.Object) []reconcile.Request {
 			if group, marked := install.OwnerOf(role, operatorsv1.OperatorGroupKind); marked {
 				return []reconcile.Request{{NamespacedName: group}}
 			}

@@ -130,7 +130,7 @@ func TestACSVNeedsOneGroupThatSuitsIt(t *testing.T) {
 
 func TestGroupsThatIntersectDoNotShareAnAPI(t *testing.T) {
 	n := ownNamespace(t)
-	other := space{n.Env.Namespace(t)}
+	other, api := space{n.Env.Namespace(t)}, "Red.v1."+n.apiGroup()
 	n.install(n.red("1.0.0", n.ownsRed()))
 	other.install(n.red("1.0.0", n.ownsRed()))
 
@@ -138,7 +138,6 @@ func TestGroupsThatIntersectDoNotShareAnAPI(t *testing.T) {
 	if first, second := get[csv](n, v1), get[csv](other, v1); first.CreationTimestamp.Equal(&second.CreationTimestamp) && other.Name < n.Name {
 		n, other = other, n
 	}
-	api := get[operatorsv1.OperatorGroup](n, managertest.GroupName).Annotations[install.ProvidedAPIsAnnotation]
 	other.retarget(everywhere)
 	other.reason(v1, v1alpha1.CSVReasonInterOperatorGroupOwnerConflict, api)
 	gone[appsv1.Deployment](other, operator)

@@ -96,6 +96,52 @@ func TestAnIdleManagerWritesNothing(t *testing.T) {
 	n.Must(n.Client.DeleteAllOf(t.Context(), &csv{}, client.InNamespace(n.Name)))
 }
 
+func TestAnInstallWritesItsPlanAndCSVNoMoreThanItMust(t *testing.T) {
+	n := alone(t)
+	n.addGroup(targeting(n))
+	var plans, csvs atomic.Int32
+	n.restart(func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
+		response, err := next.RoundTrip(request)
+		if err == nil && response.StatusCode < http.StatusMultipleChoices {
+			if strings.Contains(request.URL.Path, n.Name+"/installplans") {
+				plans.Add(1)
+			} else if strings.Contains(request.URL.Path, n.Name+"/clusterserviceversions") {
+				csvs.Add(1)
+			}
+		}
+		return response, err
+	})
+	n.install(n.red("1.0.0", n.ownsRed()))
+	get[operatorsv1.Operator](n, install.OperatorName("red", n.Name))
+	n.eventually("writes of the plan (made, filled in, complete)", func() any { return plans.Load() }, "3")
+	n.eventually("writes of the CSV (made, Installing, Succeeded)", func() any { return csvs.Load() }, "3")
+}
+
+func TestAKindThatCannotBeListedHoldsUpNobodyElse(t *testing.T) {
+	n := alone(t)
+	n.addGroup(targeting(n))
+	var mended atomic.Bool
+	defer mended.Store(true)
+	n.Must(n.StopManager())
+	n.Wrap = func(next http.RoundTripper) http.RoundTripper {
+		return roundTripper(func(request *http.Request) (*http.Response, error) {
+			if strings.HasSuffix(request.URL.Path, "/networkpolicies") && !mended.Load() {
+				return nil, errors.New("its server is down")
+			}
+			return next.RoundTrip(request)
+		})
+	}
+	n.StartManager()
+	n.Publish(n.red("1.0.0", bundletest.YAML("{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: policy}, spec: {podSelector: {}}}")))
+	n.Subscribe("red")
+	await(n, "red", func(s *v1alpha1.Subscription) bool {
+		return strings.Contains(s.Status.GetCondition(v1alpha1.SubscriptionInstallPlanPending).Message, "the cluster does not list NetworkPolicy")
+	})
+	n.install(bundletest.New(t, "blue", "1.0.0"))
+	mended.Store(true)
+	n.succeeded(v1)
+}
+
 func TestAPlanThatIsOvertakenWhileItRunsIsFollowedNotRivalled(t *testing.T) {
 	n := alone(t)
 	n.addGroup(targeting(n))

@@ -14,6 +14,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"operon.dev/operon/internal/manager/owned"
 )
 
 const concurrentWrites = 16
@@ -89,7 +91,11 @@ func (r *reconciler) create(ctx context.Context, p *pass, plan *v1alpha1.Install
 	}
 	log.FromContext(ctx).Info("Planned", "plan", plan.Name, "csvs", plan.Spec.ClusterServiceVersionNames, "approval", plan.Spec.Approval)
 	plan.Status = status
-	return r.client.Status().Update(ctx, plan)
+	if err := r.client.Status().Update(ctx, plan); err != nil {
+		return err
+	}
+	owned.AwaitCache(ctx, r.client, plan)
+	return nil
 }
 
 // liveVersion returns an object's resource version, or "" if it does not exist or is another namespace's copy.
@@ -130,5 +136,6 @@ func (r *reconciler) report(ctx context.Context, p *pass, sub *v1alpha1.Subscrip
 			}
 		}
 	}
+	owned.AwaitCache(ctx, r.client, sub)
 	return nil
 }

@@ -16,6 +16,8 @@ const (
 	keptPlans = 5
 	// quickPull is how long a bundle may take before the status says that it is on its way.
 	quickPull = time.Second
+	// quickPlan is how long a plan may run before the status tells of more than its start.
+	quickPlan = 5 * time.Second
 )
 
 // decision is what to write.
@@ -125,11 +127,25 @@ func (p *pass) decide(pins map[pinKey]pinState) decision {
 		if quiet[v] || p.unsure(v) && len(v.Status.Conditions) > 0 {
 			continue
 		}
+		if v.saysInstalling() {
+			if until := v.plans[0].CreationTimestamp.Add(quickPlan); p.now.Before(until) {
+				d.lookAgain(until)
+				continue
+			}
+		}
 		if sub := p.withStatus(v, d.remove); sub != nil {
 			d.statuses = append(d.statuses, sub)
 		}
 	}
 	return d
+}
+
+// saysInstalling reports whether the latest plan is running smoothly, and the status says so already.
+func (v *view) saysInstalling() bool {
+	const installing = v1alpha1.InstallPlanPhaseInstalling
+	ref := v.Status.InstallPlanRef
+	return len(v.plans) > 0 && v.plans[0].Status.Phase == installing && v.plans[0].Status.Message == "" &&
+		ref != nil && ref.UID == v.plans[0].UID && v.Status.GetCondition(v1alpha1.SubscriptionInstallPlanPending).Reason == string(installing)
 }
 
 // pin gives an intent its lookups. One whose bundle is not there yet has no properties.

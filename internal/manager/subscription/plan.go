@@ -11,6 +11,7 @@ import (
 
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"operon.dev/operon/internal/install"
 	"operon.dev/operon/internal/manager/content"
@@ -40,6 +41,9 @@ func (p *pass) newPlan(in *intent, generation int) *v1alpha1.InstallPlan {
 		plan.OwnerReferences = append(plan.OwnerReferences, metav1.OwnerReference{
 			APIVersion: v1alpha1.SubscriptionCRDAPIVersion, Kind: v1alpha1.SubscriptionKind, Name: v.Name, UID: v.UID,
 		})
+		if label := install.ComponentLabel(install.OperatorName(v.Spec.Package, p.Namespace)); len(validation.IsQualifiedName(label)) == 0 {
+			plan.Labels[label] = ""
+		}
 		if v.rollback {
 			plan.Annotations[install.RollbackAnnotation] = v.request.Exactly.Version.String()
 		}
@@ -80,6 +84,9 @@ func planName(in *intent) string {
 
 func setLookups(plan *v1alpha1.InstallPlan, lookups []v1alpha1.BundleLookup) {
 	plan.Status.BundleLookups, plan.Status.CatalogSources = lookups, nil
+	if plan.Spec.Approved {
+		plan.Status.Phase = v1alpha1.InstallPlanPhaseInstalling // That spares the plan and its Subscription a write each.
+	}
 	for _, l := range lookups {
 		plan.EnsureCatalogSource(l.CatalogSourceRef.Name)
 	}
