@@ -101,7 +101,7 @@ func TestOnlyPlansThatWereShownAreApproved(t *testing.T) {
 }
 
 func TestCommandsAreQuotedForAShell(t *testing.T) {
-	if got, want := commandLine("install", "red@>=1 <2", "--channel", "it's $(new)"), `operon install 'red@>=1 <2' --channel 'it'\''s $(new)'`; got != want {
+	if got, want := commandLine("install", "red@>=1 <2", "--channel", "it's $(new)"), `operon install 'red@>=1 <2' --channel 'it'"'"'s $(new)'`; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }

@@ -21,6 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"operon.dev/operon/internal/catalog/registry"
+	"operon.dev/operon/internal/kube"
 	"operon.dev/operon/internal/manager/catalogsource"
 	"operon.dev/operon/internal/manager/content"
 	"operon.dev/operon/internal/resolve"
@@ -123,7 +124,7 @@ func (c *Client) catalogPod(ctx context.Context, source *v1alpha1.CatalogSource)
 	if err := c.Cluster.List(ctx, &pods, client.InNamespace(namespace), behind); err != nil {
 		return nil, "", err
 	}
-	i := slices.IndexFunc(pods.Items, func(pod corev1.Pod) bool { return pod.DeletionTimestamp == nil && podOf(&pod).Ready })
+	i := slices.IndexFunc(pods.Items, func(pod corev1.Pod) bool { return pod.DeletionTimestamp == nil && kube.PodReady(&pod) })
 	if i < 0 {
 		return nil, "", fmt.Errorf("no ready pod in namespace %s serves its address %s", namespace, state.Address)
 	}

@@ -31,7 +31,7 @@ type InstallRequest struct {
 	Channel  string
 	// Catalog may lack its namespace. It defaults to the one of highest priority that has the package.
 	Catalog types.NamespacedName
-	// Namespace defaults to what DefaultNamespace says.
+	// Namespace defaults to what defaultNamespace says.
 	Namespace string
 	Mode      InstallMode
 	// Approval is that of later upgrades.
@@ -62,7 +62,7 @@ func (c *Client) PlanInstall(ctx context.Context, r InstallRequest) (*Plan, erro
 		return nil, err
 	}
 	if r.Namespace == "" {
-		r.Namespace = c.DefaultNamespace(ctx, offers[0], r.Mode)
+		r.Namespace = c.defaultNamespace(ctx, offers[0], r.Mode)
 	}
 	s, err := c.observe(ctx, r.Namespace)
 	if err != nil {
@@ -205,7 +205,7 @@ func (c *Client) offers(ctx context.Context, r *InstallRequest) ([]Package, erro
 	}
 	from := cmp.Or(r.Namespace, c.Cluster.Namespace)
 	for _, namespace := range []string{from, metav1.NamespaceAll} {
-		offers, err := c.PackagesNamed(ctx, namespace, r.Package)
+		offers, err := c.packagesNamed(ctx, namespace, r.Package)
 		if err != nil && namespace == from {
 			return nil, err
 		}
@@ -238,10 +238,10 @@ func (c *Client) notOffered(ctx context.Context, namespace string, r InstallRequ
 	return errors.New(text + "; 'operon search' lists what there is")
 }
 
-// DefaultNamespace returns where a package goes unless the user says: beside a catalog that serves only its own
+// defaultNamespace returns where a package goes unless the user says: beside a catalog that serves only its own
 // namespace, else in the context's namespace, the one that the package suggests, "operators" if it is to watch all
 // namespaces, or one named after it.
-func (c *Client) DefaultNamespace(ctx context.Context, p Package, mode InstallMode) string {
+func (c *Client) defaultNamespace(ctx context.Context, p Package, mode InstallMode) string {
 	everywhere := slices.Contains(p.Head.InstallModes, v1alpha1.InstallMode{Type: v1alpha1.InstallModeTypeAllNamespaces, Supported: true}) &&
 		cmp.Or(mode.Type, v1alpha1.InstallModeTypeAllNamespaces) == v1alpha1.InstallModeTypeAllNamespaces
 	namespace := strings.ReplaceAll(objectName(p.Name), ".", "-")
@@ -253,7 +253,7 @@ func (c *Client) DefaultNamespace(ctx context.Context, p Package, mode InstallMo
 	case everywhere:
 		namespace = manifests.OperatorsNamespace
 	}
-	seen, err := c.PackagesNamed(ctx, namespace, p.Name)
+	seen, err := c.packagesNamed(ctx, namespace, p.Name)
 	if err == nil && !slices.ContainsFunc(seen, func(other Package) bool { return other.Catalog == p.Catalog }) {
 		return p.Source().Namespace
 	}

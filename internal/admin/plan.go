@@ -5,10 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
+	"al.essio.dev/pkg/shellescape"
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -19,9 +19,6 @@ import (
 	"operon.dev/operon/internal/manifest"
 	"operon.dev/operon/internal/progress"
 )
-
-// ErrUnsafe marks a plan that has blockers.
-var ErrUnsafe = errors.New("cannot be installed safely")
 
 // Plan is a change to one operator, worked out as the manager will, and not yet made.
 type Plan struct {
@@ -69,25 +66,18 @@ func (p *Plan) notef(format string, args ...any) {
 // Idle tells whether there is nothing to write and nothing to install.
 func (p *Plan) Idle() bool { return len(p.Steps) == 0 && len(p.Changes) == 0 }
 
-// Blockers returns the findings for which Apply refuses the plan.
-func (p *Plan) Blockers() []install.Finding {
-	var blockers []install.Finding
-	for _, step := range p.Steps {
-		blockers = append(blockers, install.AtLeast(install.Blocker, step.Findings)...)
-	}
-	return blockers
-}
-
-// Err returns ErrUnsafe, with the reasons, if the plan has blockers.
+// Err gives the findings for which Apply refuses the plan, if there are any.
 func (p *Plan) Err() error {
 	var reasons strings.Builder
-	for _, blocker := range p.Blockers() {
-		reasons.WriteString("\n  " + blocker.String())
+	for _, step := range p.Steps {
+		for _, blocker := range install.AtLeast(install.Blocker, step.Findings) {
+			reasons.WriteString("\n  " + blocker.String())
+		}
 	}
 	if reasons.Len() == 0 {
 		return nil
 	}
-	return fmt.Errorf("%s %w, so nothing was changed:%s", p.To, ErrUnsafe, &reasons)
+	return fmt.Errorf("%s cannot be installed safely, so nothing was changed:%s", p.To, &reasons)
 }
 
 // record notes the Subscription that the plan ends with, and all that is to be written.
@@ -201,19 +191,8 @@ func catalogOf(sub *v1alpha1.Subscription) types.NamespacedName {
 	return types.NamespacedName{Namespace: cmp.Or(sub.Spec.CatalogSourceNamespace, sub.Namespace), Name: sub.Spec.CatalogSource}
 }
 
-var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
-
 // commandLine returns an operon command, quoted for a shell.
-func commandLine(words ...string) string {
-	line := "operon"
-	for _, word := range words {
-		if !plainWord.MatchString(word) {
-			word = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-		}
-		line += " " + word
-	}
-	return line
-}
+func commandLine(words ...string) string { return "operon " + shellescape.QuoteCommand(words) }
 
 // option returns a flag with its value, or nothing if that is empty.
 func option(flag, value string) []string {

@@ -81,11 +81,11 @@ func PackageOf(m *packageapi.PackageManifest) Package {
 
 // Packages returns what a namespace can install or, if it is empty, what any can, by name.
 func (c *Client) Packages(ctx context.Context, namespace string) ([]Package, error) {
-	return c.PackagesNamed(ctx, namespace, "")
+	return c.packagesNamed(ctx, namespace, "")
 }
 
-// PackagesNamed is Packages for one name, which several catalogs may have.
-func (c *Client) PackagesNamed(ctx context.Context, namespace, name string) ([]Package, error) {
+// packagesNamed is Packages for one name, which several catalogs may have.
+func (c *Client) packagesNamed(ctx context.Context, namespace, name string) ([]Package, error) {
 	manifests, err := patiently(ctx, func() ([]packageapi.PackageManifest, error) { return c.api.PackageManifests(ctx, namespace, name) })
 	if err != nil {
 		return nil, fmt.Errorf("list the packages of context %s: %w", c.Cluster.Context, err)

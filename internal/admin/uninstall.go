@@ -245,7 +245,7 @@ func (o Operator) needs(other Operator) bool {
 }
 
 func (o Operator) subscribesTo(source *v1alpha1.CatalogSource) bool {
-	return o.Subscription != nil && o.Subscription.Spec.CatalogSource == source.Name && o.Subscription.Spec.CatalogSourceNamespace == source.Namespace
+	return o.Subscription != nil && catalogOf(o.Subscription) == client.ObjectKeyFromObject(source)
 }
 
 // Run deletes what the plan says, and waits until the operator has stopped and holds no rights.

@@ -8,8 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
-// NewKeySuffix follows a Group's name in that of the input for a new entry's key.
-const NewKeySuffix = "#key"
+// newKeySuffix follows a Group's name in that of the input for a new entry's key.
+const newKeySuffix = "#key"
 
 // Enter takes over what differs between the inputs and what Fields showed, and then carries out the action, if it is
 // one of "toggle NAME", "add NAME" and "remove NAME". It adds a Problem for each input that it cannot take.
@@ -26,7 +26,7 @@ func (f *Form) Enter(inputs url.Values, action string) {
 		if field.Name == name {
 			target = field
 		}
-		if field.Extensible && inputs.Get(field.Name+NewKeySuffix) != "" {
+		if field.Extensible && inputs.Get(field.Name+newKeySuffix) != "" {
 			keyed = append(keyed, field)
 		}
 		if text := unixLines(inputs.Get(field.Name)); !field.Holds() && inputs.Has(field.Name) && text != field.Value {
@@ -34,7 +34,7 @@ func (f *Form) Enter(inputs url.Values, action string) {
 		}
 	})
 	for _, group := range keyed {
-		f.addEntry(object, group, strings.TrimSpace(inputs.Get(group.Name+NewKeySuffix)))
+		f.addEntry(object, group, strings.TrimSpace(inputs.Get(group.Name+newKeySuffix)))
 	}
 	switch {
 	case target == nil:

@@ -176,6 +176,18 @@ func InstallCRDs(ctx context.Context, p *project.Project, o Options) ([]kube.Cha
 	return o.Cluster.ApplyAll(ctx, m.Objects, o.DryRun)
 }
 
+// Absent returns the objects that the cluster lacks.
+func Absent(ctx context.Context, c *kube.Cluster, objects []manifest.Object) (absent []manifest.Object, err error) {
+	for _, object := range objects {
+		if found, err := c.Find(ctx, client.ObjectKeyFromObject(object), object.DeepCopy()); err != nil {
+			return nil, err
+		} else if !found {
+			absent = append(absent, object)
+		}
+	}
+	return absent, nil
+}
+
 // Undeploy removes the operator. It keeps the namespace and, unless deleteCRDs, the CRDs and their resources.
 func Undeploy(ctx context.Context, p *project.Project, deleteCRDs bool, o Options) (changes []kube.Change, err error) {
 	m, err := Load(p, "")

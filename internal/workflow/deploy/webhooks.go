@@ -31,7 +31,7 @@ func (m *Manifests) Callers() (callers []Caller) {
 	for _, object := range m.Objects {
 		var configs []map[string]any
 		switch {
-		case IsWebhookConfiguration(object):
+		case isWebhookConfiguration(object):
 			for _, webhook := range children(object.Object, "webhooks") {
 				configs = append(configs, child(webhook, "clientConfig"))
 			}
@@ -49,8 +49,8 @@ func (m *Manifests) Callers() (callers []Caller) {
 	return callers
 }
 
-// IsWebhookConfiguration tells whether an object registers admission webhooks.
-func IsWebhookConfiguration(object manifest.Object) bool {
+// isWebhookConfiguration tells whether an object registers admission webhooks.
+func isWebhookConfiguration(object manifest.Object) bool {
 	return object.GetKind() == "MutatingWebhookConfiguration" || object.GetKind() == "ValidatingWebhookConfiguration"
 }
 

@@ -42,18 +42,15 @@ func Run(ctx context.Context, p *project.Project, o Options) (err error) {
 	if err != nil {
 		return err
 	}
-	dir, err := os.MkdirTemp("", "operon-test-")
+	throwaway, discard, err := cluster.Throwaway(o.Home)
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(dir)
-	// Sharing the user's cache, the cluster runs the images that they have built.
-	throwaway := home.Home{Data: dir, Cache: o.Home.Cache}
-	defer func() { err = errors.Join(err, cluster.Down(context.WithoutCancel(ctx), throwaway)) }()
+	defer func() { err = errors.Join(err, discard()) }()
 	serving, stopServing := context.WithCancel(ctx)
 	defer stopServing()
 
-	kubeconfig := filepath.Join(dir, "kubeconfig")
+	kubeconfig := filepath.Join(throwaway.Data, "kubeconfig")
 	if o.Context == "" {
 		err = offerCluster(serving, throwaway, kubeconfig, mayUseExistingCluster(p))
 	} else {

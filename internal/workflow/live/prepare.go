@@ -9,7 +9,6 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"operon.dev/operon/internal/kube"
 	"operon.dev/operon/internal/manifest"
@@ -142,14 +141,9 @@ func (s *session) createExternalCRDs(ctx context.Context, m *deploy.Manifests) e
 	if !s.embedded {
 		return nil
 	}
-	var absent []manifest.Object
-	for _, crd := range m.ExternalCRDs {
-		if found, err := s.Cluster.Find(ctx, client.ObjectKeyFromObject(crd), crd.DeepCopy()); err != nil {
-			return err
-		} else if !found {
-			absent = append(absent, crd)
-		}
+	absent, err := deploy.Absent(ctx, s.Cluster, m.ExternalCRDs)
+	if err == nil {
+		_, err = s.Cluster.ApplyAll(ctx, absent, false)
 	}
-	_, err := s.Cluster.ApplyAll(ctx, absent, false)
 	return err
 }

@@ -67,13 +67,11 @@ func Run(ctx context.Context, p *project.Project, o Options) (err error) {
 	if err != nil {
 		return err
 	}
-	dir, err := os.MkdirTemp("", "operon-test-")
+	throwaway, discard, err := cluster.Throwaway(o.Home)
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(dir)
-	throwaway := home.Home{Data: dir, Cache: o.Home.Cache}
-	defer func() { err = errors.Join(err, cluster.Down(context.WithoutCancel(ctx), throwaway)) }()
+	defer func() { err = errors.Join(err, discard()) }()
 
 	t := &test{Options: o, done: plugins.For(p).Runtime().Done}
 	if err := t.deploy(ctx, p, manifests, throwaway); err != nil {

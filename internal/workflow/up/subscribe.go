@@ -86,11 +86,15 @@ func (r *run) subscribe(ctx context.Context, rel *release, placement admin.Place
 	}
 	source.Annotations = map[string]string{versionAnnotation: rel.bundle.Version().String(), bundleAnnotation: rel.bundleDigest}
 	objects := append(placement.Objects, install.Built(v1alpha1.SchemeGroupVersion.WithKind(v1alpha1.CatalogSourceKind), source))
-	external, err := r.missingExternalCRDs(ctx)
-	if err != nil {
-		return nil, err
+	// Any other cluster must get other operators' CRDs from their owners.
+	if r.embedded {
+		external, err := deploy.Absent(ctx, r.cluster, r.config.ExternalCRDs)
+		if err != nil {
+			return nil, err
+		}
+		objects = append(objects, external...)
 	}
-	changes, err := r.cluster.ApplyAll(ctx, append(objects, external...), r.DryRun)
+	changes, err := r.cluster.ApplyAll(ctx, objects, r.DryRun)
 	if err == nil && !r.DryRun {
 		err = admin.AwaitCatalog(ctx, r.cluster, client.ObjectKeyFromObject(source))
 	}
@@ -103,22 +107,6 @@ func (r *run) subscribe(ctx context.Context, rel *release, placement admin.Place
 	}
 	subscribed, err := r.cluster.ApplyAll(ctx, []manifest.Object{install.Built(v1alpha1.SchemeGroupVersion.WithKind(v1alpha1.SubscriptionKind), subscription)}, r.DryRun)
 	return append(changes, subscribed...), err
-}
-
-// missingExternalCRDs returns the project's copies of other operators' CRDs that the embedded cluster lacks.
-// Any other cluster must get them from their owners.
-func (r *run) missingExternalCRDs(ctx context.Context) (missing []manifest.Object, err error) {
-	if !r.embedded {
-		return nil, nil
-	}
-	for _, crd := range r.config.ExternalCRDs {
-		if found, err := r.cluster.Find(ctx, client.ObjectKeyFromObject(crd), &install.CRD{}); err != nil {
-			return nil, err
-		} else if !found {
-			missing = append(missing, crd)
-		}
-	}
-	return missing, nil
 }
 
 func losesPermissions(old, next *v1alpha1.ClusterServiceVersion) bool {
