@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
-	"path"
 
 	"al.essio.dev/pkg/shellescape"
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
@@ -34,7 +33,7 @@ type review struct {
 }
 
 func newReview(v *visit, action string) *review {
-	return &review{Action: action, Back: "." + path.Dir(v.URL.EscapedPath())}
+	return &review{Action: action, Back: v.above()}
 }
 
 // Blocked tells whether the plan has risks for which it is refused.

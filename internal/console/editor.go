@@ -29,6 +29,8 @@ type editor struct {
 	Samples     []string
 	Sample      int
 
+	definition form.Definition
+
 	Form    *form.Form
 	AsYAML  bool
 	Initial string
@@ -61,8 +63,8 @@ func (e *editor) Closed() (names []string) {
 }
 
 // open starts the form on an object, or takes it over from the page that was sent. It tells whether to save.
-func (e *editor) open(definition form.Definition, object map[string]any) (save bool) {
-	f := &form.Form{Definition: definition, Document: form.NewDocument(object), Initial: object, Open: map[string]bool{}}
+func (e *editor) open(object map[string]any) (save bool) {
+	f := &form.Form{Definition: e.definition, Document: form.NewDocument(object), Initial: object, Open: map[string]bool{}}
 	e.Form, e.AsYAML = f, e.Param("view") == "yaml"
 	if !e.posted() {
 		return false
@@ -151,21 +153,22 @@ func (e *editor) chooseSample() map[string]any {
 	return samples[e.Sample]
 }
 
-func (c *Console) definition(api apiView) (form.Definition, error) {
-	schema, err := api.API.Schema(api.Context(), c.cluster)
-	return form.Define(schema, api.Namespaced, api.API.CRDDescription), err
+// newEditor returns one for the API that the address names, which leads back to the page above.
+func (c *Console) newEditor(v *visit) (*editor, apiView, error) {
+	api, err := c.apiView(v)
+	if err != nil {
+		return nil, api, err
+	}
+	schema, err := api.API.Schema(v.Context(), c.cluster)
+	return &editor{visit: v, API: api.API, Back: v.above(), definition: form.Define(schema, api.Namespaced, api.API.CRDDescription)}, api, err
 }
 
 func (c *Console) createPage(v *visit) (*page, error) {
-	api, err := c.apiView(v)
+	e, api, err := c.newEditor(v)
 	if err != nil {
 		return nil, err
 	}
-	definition, err := c.definition(api)
-	if err != nil {
-		return nil, err
-	}
-	e := &editor{visit: v, API: api.API, Heading: "Create " + api.API.Title(), Action: "Create", Back: api.Link(), Trail: api.Operator.Title()}
+	e.Heading, e.Action, e.Trail = "Create "+api.API.Title(), "Create", api.Operator.Title()
 	sample, watched := unstructured.Unstructured{Object: e.chooseSample()}, api.Operator.Watches()
 	switch {
 	case !api.Namespaced:
@@ -175,7 +178,7 @@ func (c *Console) createPage(v *visit) (*page, error) {
 	default:
 		sample.SetNamespace(watched[0])
 	}
-	if e.open(definition, sample.Object) {
+	if e.open(sample.Object) {
 		if created, err := api.API.Create(v.Context(), c.cluster, e.Form); e.saved(err) {
 			return &page{redirect: api.LinkTo(created)}, nil
 		}
@@ -187,17 +190,12 @@ func (c *Console) createPage(v *visit) (*page, error) {
 }
 
 func (c *Console) editPage(v *visit) (*page, error) {
-	api, err := c.apiView(v)
-	if err != nil {
-		return nil, err
-	}
-	definition, err := c.definition(api)
+	e, api, err := c.newEditor(v)
 	if err != nil {
 		return nil, err
 	}
 	key := keyAt(v)
-	e := &editor{visit: v, API: api.API, Heading: "Edit " + key.Name, Action: "Save", Trail: key.Name, UID: types.UID(v.Param("uid"))}
-	e.Back = strings.TrimSuffix("."+v.URL.EscapedPath(), "/edit")
+	e.Heading, e.Action, e.Trail, e.UID = "Edit "+key.Name, "Save", key.Name, types.UID(v.Param("uid"))
 	var object map[string]any
 	if !v.posted() {
 		resource, err := api.API.Get(v.Context(), c.cluster, key)
@@ -206,7 +204,7 @@ func (c *Console) editPage(v *visit) (*page, error) {
 		}
 		object, e.UID = resource.Editable(), resource.GetUID()
 	}
-	if e.open(definition, object) && e.saved(api.API.Update(v.Context(), c.cluster, key, e.UID, e.Form)) {
+	if e.open(object) && e.saved(api.API.Update(v.Context(), c.cluster, key, e.UID, e.Form)) {
 		return &page{redirect: e.Back}, nil
 	}
 	return c.editorPage(e, "apply"), nil
@@ -241,6 +239,7 @@ func (c *Console) trialPage(v *visit) (*page, error) {
 			e.Notice, namespaced = "", form.Lookup(crd.Object, "spec.scope") != "Cluster"
 		}
 	}
-	e.open(form.Define(shape, namespaced, api.CRDDescription), e.chooseSample())
+	e.definition = form.Define(shape, namespaced, api.CRDDescription)
+	e.open(e.chooseSample())
 	return c.editorPage(e, "create"), nil
 }

@@ -10,6 +10,7 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"path"
 	"strings"
 	"sync"
 	"time"
@@ -59,6 +60,9 @@ func (v *visit) With(pairs ...string) string {
 
 // Self returns the page's address as it was asked for, which a link to a place in the page must start with.
 func (v *visit) Self() string { return "." + v.URL.RequestURI() }
+
+// above returns the address of the page that this one, such as its edit or delete page, belongs to.
+func (v *visit) above() string { return "." + path.Dir(v.URL.EscapedPath()) }
 
 // Param returns a parameter of the address or form.
 func (v *visit) Param(name string) string { return strings.TrimSpace(v.FormValue(name)) }
