@@ -164,6 +164,8 @@ func (c *Console) admin(ctx context.Context) (*admin.Client, error) {
 		return client, nil
 	}
 	client, err := admin.Open(ctx, c.cluster, c.images)
-	c.opened.Store(client)
+	if err == nil { // Another request may have succeeded meanwhile, and pages rely on its client.
+		c.opened.Store(client)
+	}
 	return client, err
 }

@@ -52,7 +52,7 @@ func (g *guard) protect(next http.Handler) http.Handler {
 			http.Error(w, "Open the address that 'operon console' printed.", http.StatusUnauthorized)
 		case r.Method == http.MethodGet && g.admits(r.URL.Query().Get("token")):
 			g.signIn(w, r)
-		case g.isSignedIn(r) || strings.HasPrefix(r.URL.Path, g.base+"static/"):
+		case g.isSignedIn(r) || strings.HasPrefix(r.URL.EscapedPath(), g.base+"static/"):
 			next.ServeHTTP(w, r)
 		default:
 			g.lockOut(w)

@@ -47,6 +47,7 @@ func TestGuard(t *testing.T) {
 		{"no token", "GET", base, nil, 401},
 		{"no token for an icon", "GET", base + "catalog/local/preview/red/icon", nil, 401},
 		{"no token, by way of the static files", "GET", base + "static/%2e%2e/catalog/local/preview/red", nil, 404},
+		{"no token, for what only looks like a static file", "GET", base + "static%2Fx", nil, 401},
 		{"wrong token", "GET", base + "?token=guess", nil, 401},
 		{"wrong cookie", "GET", base, []string{"Cookie", cookie.Name + "=guess"}, 401},
 		{"outside the path", "GET", "http://" + address.Host + "/", []string{"Cookie", signed}, 401},

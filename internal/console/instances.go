@@ -77,7 +77,7 @@ func (c *Console) instancesPage(v *visit) (*page, error) {
 		namespaces = []string{metav1.NamespaceAll}
 	}
 	resources, more, err := api.API.List(v.Context(), c.cluster, namespaces, limit)
-	if own := c.cluster.Namespace; apierrors.IsForbidden(err) && api.Namespaced && (namespaces[0] == metav1.NamespaceAll || slices.Contains(namespaces[1:], own)) {
+	if own := c.cluster.Namespace; apierrors.IsForbidden(err) && api.Namespaced && (namespaces[0] == metav1.NamespaceAll || slices.Contains(namespaces, own)) {
 		namespaces, view.Only = []string{own}, own
 		resources, more, err = api.API.List(v.Context(), c.cluster, namespaces, limit)
 	}

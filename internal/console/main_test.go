@@ -85,7 +85,7 @@ func signIn(t testing.TB, c *console.Console) visitor {
 	jar, _ := cookiejar.New(nil)
 	base, query, _ := strings.Cut(c.URL(), "?")
 	v := visitor{t, &http.Client{Jar: jar}, base}
-	v.get("?" + query)
+	v.get("static/logo.svg?" + query) // The first page may be one that the user may not see.
 	return v
 }
 

@@ -1,6 +1,7 @@
 package console_test
 
 import (
+	"errors"
 	"net"
 	"net/http"
 	"net/url"
@@ -9,16 +10,20 @@ import (
 	"sync/atomic"
 	"testing"
 
+	operatorsv1 "github.com/operator-framework/api/pkg/operators/v1"
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"operon.dev/operon/internal/bundle/bundletest"
 	"operon.dev/operon/internal/console"
 	"operon.dev/operon/internal/console/browsertest"
 	"operon.dev/operon/internal/kube"
 	"operon.dev/operon/internal/manager/managertest"
+	"operon.dev/operon/internal/testenv"
 )
 
 // network stands between a console and its cluster, and can be cut.
@@ -88,6 +93,45 @@ func TestAReaderIsRefusedClearly(t *testing.T) {
 	b.Sees("Why it is stuck", "no-such-channel")
 	b.Finds("#connection:empty")
 	inspect(b, "stuck")
+}
+
+func TestAReaderOfOneWatchedNamespaceSeesThatOne(t *testing.T) {
+	t.Parallel()
+	env := managertest.Shared(t)
+	ns, other := env.BareNamespace(t), env.BareNamespace(t)
+	ns.Create(&operatorsv1.OperatorGroup{ObjectMeta: metav1.ObjectMeta{Name: "both"}, Spec: operatorsv1.OperatorGroupSpec{TargetNamespaces: []string{ns.Name, other.Name}}})
+	group := ns.Name + ".example"
+	ns.Publish(cacheBundle(t, "split", group, "1.0.0", bundletest.InstallModes(v1alpha1.InstallModeTypeOwnNamespace, v1alpha1.InstallModeTypeMultiNamespace)))
+	ns.Subscribe("split")
+	ns.AwaitCSV("split.v1.0.0", v1alpha1.CSVPhaseSucceeded)
+	// Each namespace has its turn, as either may come first in the operator's list.
+	for _, own := range []*managertest.Namespace{ns, other} {
+		user := "reader-of-" + own.Name
+		grant := func(in *managertest.Namespace, group string) {
+			name := user + "-" + group
+			in.Create(&rbacv1.Role{ObjectMeta: metav1.ObjectMeta{Name: name}, Rules: []rbacv1.PolicyRule{bundletest.Rule(group, "*", "list")}})
+			in.Create(&rbacv1.RoleBinding{
+				ObjectMeta: metav1.ObjectMeta{Name: name},
+				RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: name},
+				Subjects:   []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: user}},
+			})
+		}
+		grant(ns, v1alpha1.GroupName)
+		grant(own, group)
+		config := rest.CopyConfig(env.Embedded.Config)
+		config.Impersonate.UserName = user
+		cluster, err := kube.New(config)
+		must(t, err)
+		cluster.Namespace = own.Name
+		testenv.Eventually(t, func() error {
+			return errors.Join(cluster.List(t.Context(), &v1alpha1.SubscriptionList{}, client.InNamespace(ns.Name)),
+				cluster.List(t.Context(), kube.ListOf(schema.GroupVersionKind{Group: group, Version: "v1", Kind: "Cache"}), client.InNamespace(own.Name)))
+		})
+		page := "operators/" + ns.Name + "/split/apis/caches.v1." + group
+		if text := signIn(t, start(t, console.Options{Cluster: cluster})).get(page); !strings.Contains(text, "only namespace "+own.Name+" is shown") {
+			t.Errorf("%s sees:\n%s", user, text)
+		}
+	}
 }
 
 func TestOnlyTheReviewedPlanIsApplied(t *testing.T) {
