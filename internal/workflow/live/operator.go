@@ -126,21 +126,27 @@ func (s *session) start(r recipe) error {
 	if s.NoWebhooks {
 		env = append(env, "ENABLE_WEBHOOKS=false")
 	}
-	args := slices.Clone(s.builder.command)
-	for _, arg := range podspec.ExpandAll(slices.Concat(container.Command[min(1, len(container.Command)):], container.Args), r.env) {
-		if !electionFlag.MatchString(arg) {
-			args = append(args, files.Translate(arg))
-		}
-	}
+	written, filled := arguments(container, r.env, files.Translate)
 
 	s.account.forgetDenials()
-	s.Progress.Infof("Running %s as service account %s/%s", strings.Join(append(args, s.Args...), " "), r.pod.Namespace, r.pod.Spec.ServiceAccountName)
+	s.Progress.Infof("Running %s as service account %s/%s", strings.Join(slices.Concat(s.builder.command, written, s.Args), " "), r.pod.Namespace, r.pod.Spec.ServiceAccountName)
 	s.started = r
 	s.operator, err = process.Start(process.Spec{
-		Path: s.builder.output, Args: append(args, s.Args...), Env: env, Dir: s.builder.dir, Output: s.Output,
+		Path: s.builder.output, Args: slices.Concat(s.builder.command, filled, s.Args), Env: env, Dir: s.builder.dir, Output: s.Output,
 		Redirect: view{files, &s.ports},
 	})
 	return err
+}
+
+// arguments returns a container's as they are written, and as the operator gets them. Only the former may be shown,
+// since a $(VARIABLE) may come from a Secret.
+func arguments(container *corev1.Container, env map[string]string, translate func(string) string) (written, filled []string) {
+	for _, arg := range slices.Concat(container.Command[min(1, len(container.Command)):], container.Args) {
+		if expanded := podspec.Expand(arg, env); !electionFlag.MatchString(expanded) {
+			written, filled = append(written, arg), append(filled, translate(expanded))
+		}
+	}
+	return written, filled
 }
 
 // view is what the operator sees of this machine, where its system calls can be redirected.
