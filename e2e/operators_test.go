@@ -96,7 +96,8 @@ func TestUpgradeApprovesWhatItShowsAndRollbackHolds(t *testing.T) {
 	s.operon("rollback", "ladder").Succeeds("ladder.v1.0.0 stays")
 	s.operon("status").Succeeds("held at 1.0.0 by a rollback")
 
-	// The range from before the rollback comes back.
+	// The range from before the rollback comes back, and each step within it still needs its own approval.
+	s.operon("upgrade", "ladder", "--dry-run").Succeeds("Go from ladder.v1.0.0 to ladder.v1.1.0", "held at 1.x", "approval of its own: ladder.v1.2.0")
 	s.operon("upgrade", "ladder", "--approval", "automatic").Succeeds("Go from ladder.v1.0.0 to ladder.v1.2.0", "held at 1.x")
 	s.operon("upgrade", "ladder@1.0.0").Fails("operon rollback")
 	s.operon("upgrade", "ladder@1.2.0").Succeeds("ladder.v1.2.0 stays", "held at 1.2.0")

@@ -111,6 +111,7 @@ func (c *Client) reopen(ctx context.Context, operator Operator, planned ...*cont
 func (c *Client) planUpgrade(ctx context.Context, p *Plan, s *scene, r UpgradeRequest) error {
 	p.allowFieldLoss = r.AllowFieldLoss
 	sub := p.operator.Subscription.DeepCopy()
+	asked := r.Versions != "" // The range that comes back after a rollback only limits the steps, and approves none.
 	if before := sub.Annotations[heldBeforeAnnotation]; rolledBack(sub) || r.Unpin {
 		delete(sub.Annotations, install.VersionAnnotation)
 		if !r.Unpin {
@@ -140,7 +141,7 @@ func (c *Client) planUpgrade(ctx context.Context, p *Plan, s *scene, r UpgradeRe
 			return err
 		}
 	}
-	if sub.GetInstallPlanApproval() == v1alpha1.ApprovalManual && r.Versions == "" && len(hops) > 1 {
+	if sub.GetInstallPlanApproval() == v1alpha1.ApprovalManual && !asked && len(hops) > 1 {
 		p.Later, hops = stops(hops[1:], p.Package), hops[:1]
 	}
 	if route.blocked != nil {
