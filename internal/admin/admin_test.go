@@ -11,8 +11,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"operon.dev/operon/internal/bundle/bundletest"
+	"operon.dev/operon/internal/image"
 	"operon.dev/operon/internal/install"
 	"operon.dev/operon/internal/kube"
+	"operon.dev/operon/internal/manager/content"
 	"operon.dev/operon/internal/manager/packageapi"
 )
 
@@ -103,5 +105,19 @@ func TestOnlyPlansThatWereShownAreApproved(t *testing.T) {
 func TestCommandsAreQuotedForAShell(t *testing.T) {
 	if got, want := commandLine("install", "red@>=1 <2", "--channel", "it's $(new)"), `operon install 'red@>=1 <2' --channel 'it'"'"'s $(new)'`; got != want {
 		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestPlainHTTPIsAllowedOnlyForWhatTheManagerPulls(t *testing.T) {
+	r := &runCatalog{
+		client: &Client{Flavor: Operon}, release: &release{image: "lab.example/red-bundle"}, sources: []*content.Source{{}},
+		request: RunRequest{IndexImage: "public.example/opm", Images: image.Options{UseHTTP: true}},
+	}
+	if got := r.insecureHosts(); !slices.Equal(got, []string{"lab.example"}) {
+		t.Errorf("with a bare opm: %v", got)
+	}
+	r.sources = append(r.sources, &content.Source{Object: &v1alpha1.CatalogSource{Spec: v1alpha1.CatalogSourceSpec{Image: "index.example/catalog"}}})
+	if got := r.insecureHosts(); !slices.Equal(got, []string{"lab.example", "index.example"}) {
+		t.Errorf("with a catalog: %v", got)
 	}
 }

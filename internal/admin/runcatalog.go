@@ -188,10 +188,13 @@ func (r *runCatalog) join(p *Plan, s *scene) {
 
 // insecureHosts are those that Operon's manager must be told of. Under OLM the nodes decide that.
 func (r *runCatalog) insecureHosts() (hosts []string) {
-	for _, ref := range []string{r.release.image, r.request.IndexImage} {
-		if r.client.Flavor == Operon && ref != "" {
-			hosts = append(hosts, InsecureHosts(r.request.Images, ref)...)
-		}
+	if r.client.Flavor != Operon {
+		return nil
+	}
+	hosts = InsecureHosts(r.request.Images, r.release.image)
+	// An index image that holds no catalog is not among them, and the manager never pulls it.
+	for _, index := range r.sources[1:] {
+		hosts = append(hosts, InsecureHosts(r.request.Images, index.Object.Spec.Image)...)
 	}
 	return slices.Compact(hosts)
 }
