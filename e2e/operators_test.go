@@ -60,7 +60,14 @@ func TestInstallShowsItsPlanAndUninstallKeepsData(t *testing.T) {
 		t.Error("the operator is left, or its shared catalog is gone")
 	}
 	s.operon("uninstall", "teapot").Fails("not installed")
-	s.operon("uninstall", "teapot", "--delete-crds").Succeeds("Widget teashop/kept deleted", "CustomResourceDefinition widgets.teashop.example deleted")
+	setFinalizers := func(list string) {
+		s.Must(s.cluster.Patch(t.Context(), s.widget("v1", "kept"), client.RawPatch(client.Merge.Type(), []byte(`{"metadata":{"finalizers":`+list+`}}`))))
+	}
+	setFinalizers(`["teashop.example/rinse"]`)
+	removal := s.operon("uninstall", "teapot", "--delete-crds").
+		Prints("nothing may finalize Widget teashop/kept", "waiting for Widget teashop/kept to go (finalizers: teashop.example/rinse)")
+	setFinalizers("null")
+	removal.Succeeds("Widget teashop/kept deleted", "CustomResourceDefinition widgets.teashop.example deleted")
 	if !s.has(&install.CRD{}, "", bundletest.CRDName(s.group, "Kettle")) {
 		t.Error("the dependency's CRD is gone")
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -24,6 +25,7 @@ import (
 	"operon.dev/operon/internal/manager/content"
 	"operon.dev/operon/internal/manager/preflight"
 	"operon.dev/operon/internal/manager/subscription"
+	"operon.dev/operon/internal/progress"
 )
 
 // RemovalOptions say what goes beside the operator itself.
@@ -40,7 +42,7 @@ type Removal struct {
 	Deleted []kube.Change `json:"deleted"`
 	// Kept says, in words, what stays.
 	Kept []string `json:"kept"`
-	// Warnings tell of what needs the operator.
+	// Warnings tell of what needs the operator, or may hold the removal up.
 	Warnings []string `json:"warnings,omitempty"`
 	// Command does the same from a shell.
 	Command string `json:"command,omitempty"`
@@ -79,6 +81,10 @@ func PlanRemoval(ctx context.Context, cluster *kube.Cluster, operator Operator, 
 	}
 	if err := r.planCRDs(ctx, cluster, options.CRDs); err != nil {
 		return nil, err
+	}
+	if i := slices.IndexFunc(r.resources, func(o client.Object) bool { return len(o.GetFinalizers()) > 0 }); i >= 0 && operator.CSV() == nil {
+		r.Warnings = append(r.Warnings, "the operator is gone, so nothing may finalize "+nameOf(cluster, r.resources[i])+finalizersOf(r.resources[i])+
+			"; if it stays, install the operator again or remove its finalizers")
 	}
 	if csv := operator.CSV(); csv != nil && !options.CRDs {
 		for _, webhook := range csv.Spec.WebhookDefinitions {
@@ -248,8 +254,8 @@ func (o Operator) subscribesTo(source *v1alpha1.CatalogSource) bool {
 	return o.Subscription != nil && catalogOf(o.Subscription) == client.ObjectKeyFromObject(source)
 }
 
-// Run deletes what the plan says, and waits until the operator has stopped and holds no rights.
-func (r *Removal) Run(ctx context.Context, cluster *kube.Cluster) error {
+// Run deletes what the plan says, and waits until the operator has stopped and holds no rights. The step may be nil.
+func (r *Removal) Run(ctx context.Context, cluster *kube.Cluster, step *progress.Step) error {
 	selectors, err := r.podSelectors(ctx, cluster)
 	if err != nil {
 		return err
@@ -258,9 +264,17 @@ func (r *Removal) Run(ctx context.Context, cluster *kube.Cluster) error {
 		if _, err := cluster.DeleteAll(ctx, objects, false); err != nil {
 			return err
 		}
-		if err := cluster.AwaitGone(ctx, objects...); err != nil {
-			return err
+		for _, object := range objects {
+			if step != nil {
+				step.Statusf("waiting for %s to go%s", nameOf(cluster, object), finalizersOf(object))
+			}
+			if err := cluster.AwaitGone(ctx, object); err != nil {
+				return err
+			}
 		}
+	}
+	if step != nil {
+		step.Statusf("waiting for the operator to stop and lose its permissions")
 	}
 	for _, selector := range selectors {
 		if err := awaitNone(ctx, cluster, &corev1.PodList{}, r.operator.Namespace, selector, "the operator's pods to stop"); err != nil {
@@ -275,6 +289,17 @@ func (r *Removal) Run(ctx context.Context, cluster *kube.Cluster) error {
 		}
 	}
 	return nil
+}
+
+func nameOf(cluster *kube.Cluster, object client.Object) string {
+	return cluster.Change(kube.Deleted, object).Kind + " " + path.Join(object.GetNamespace(), object.GetName())
+}
+
+func finalizersOf(object client.Object) string {
+	if len(object.GetFinalizers()) == 0 {
+		return ""
+	}
+	return " (finalizers: " + strings.Join(object.GetFinalizers(), ", ") + ")"
 }
 
 // podSelectors go by ReplicaSet, since a Deployment's own selector may match its neighbours' pods too.

@@ -37,6 +37,9 @@ and so does the cluster; 'operon cluster down' stops the embedded one.`,
 			return output.print(cmd, admin.Removal{}, func(w io.Writer) { fmt.Fprintln(w, "The operator is not installed.") })
 		}
 		announce(cmd, cluster)
+		for _, warning := range removal.Warnings {
+			reporter(cmd).Warnf("%s", warning)
+		}
 		return runRemoval(ctx, cmd, cluster, removal, change, output)
 	}
 	return cmd

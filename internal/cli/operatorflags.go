@@ -31,7 +31,7 @@ func addDeleteCRDsFlag(cmd *cobra.Command, remove *bool) {
 // runRemoval carries out a removal, unless this is a dry run, and prints what goes and what stays.
 func runRemoval(ctx context.Context, cmd *cobra.Command, cluster *kube.Cluster, removal *admin.Removal, change *changeFlags, output outputFlag) error {
 	if !change.dryRun {
-		if err := reporter(cmd).Run("Uninstall", func(*progress.Step) error { return removal.Run(ctx, cluster) }); err != nil {
+		if err := reporter(cmd).Run("Uninstall", func(step *progress.Step) error { return removal.Run(ctx, cluster, step) }); err != nil {
 			return err
 		}
 	}

@@ -218,7 +218,7 @@ func (c *Console) uninstallPage(v *visit) (*page, error) {
 	}
 	if r.Trouble = troubleOf(err); err == nil && r.confirmed(v, r.Removal) {
 		result.redirect = c.tasks.start(&task{Action: r.Action, Namespace: operator.Namespace, Package: operator.Package, Removal: r.Removal},
-			func(ctx context.Context) error { return r.Removal.Run(ctx, c.cluster) })
+			func(ctx context.Context) error { return r.Removal.Run(ctx, c.cluster, nil) })
 	}
 	return result, nil
 }
