@@ -195,6 +195,11 @@ func TestAnyClusterUpNamesTheCauseAndRecovers(t *testing.T) {
 	step("deployed already", func(d doo) {
 		operator := d.Registry() + "/faulty:deployed"
 		d.Operon("build", "--push", "--use-http", "--base", "scratch", "--tag", operator)
+		// Without its ClusterRole the operator turns ready and leads, and only then is refused.
+		const account, subject = "config/rbac/account.yaml", "- kind: ServiceAccount\n  name: "
+		d.Edit(account, subject, subject+"other-")
+		d.Start("operon", "deploy", "--image", operator).Fails("lacks a permission", "list doos")
+		d.Edit(account, subject+"other-", subject)
 		d.Operon("deploy", "--image", operator)
 		d.Up().Fails("on the cluster already", "operon undeploy")
 		d.Operon("undeploy")

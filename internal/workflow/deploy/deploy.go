@@ -62,7 +62,7 @@ func Deploy(ctx context.Context, p *project.Project, ref string, images *image.C
 		return err
 	})
 	if err == nil && !o.DryRun {
-		err = o.Progress.Run("Wait for the operator", func(*progress.Step) error { return await(ctx, target.cluster, m, o.Progress) })
+		err = o.Progress.Run("Wait for the operator", func(*progress.Step) error { return await(ctx, target.cluster, m, changes, o.Progress) })
 	}
 	if err != nil {
 		return changes, err
@@ -95,22 +95,6 @@ func pin(ctx context.Context, ref string, images *image.Client, o Options) (stri
 		o.Progress.Warnf("the registry's %s is not the one last built here; 'operon push %[1]s' publishes that", ref)
 	}
 	return ref + "@" + published.String(), nil
-}
-
-func await(ctx context.Context, c *kube.Cluster, m *Manifests, report *progress.Reporter) error {
-	for _, object := range m.Objects {
-		if object.GetKind() != deploymentKind {
-			continue
-		}
-		key := client.ObjectKey{Namespace: cmp.Or(object.GetNamespace(), c.Namespace), Name: object.GetName()}
-		if err := c.AwaitRollout(ctx, key); err != nil {
-			return err
-		}
-		if rollout, _ := c.Rollout(ctx, key); len(rollout.Pods) > 0 && kube.Simulated(&rollout.Pods[0]) {
-			report.Warnf("Deployment %s is only simulated: the embedded cluster runs just the images that 'operon build' made here", key)
-		}
-	}
-	return nil
 }
 
 // Way is how an operator is about to be run.

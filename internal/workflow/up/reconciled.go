@@ -22,15 +22,13 @@ import (
 	"operon.dev/operon/internal/kube"
 	"operon.dev/operon/internal/manifest"
 	"operon.dev/operon/internal/progress"
+	"operon.dev/operon/internal/workflow/deploy"
 )
 
 const (
-	// controller-runtime logs these when a controller leads with full caches, and when a reconcile fails.
-	workingLine = "Starting workers"
+	// failureLine is what controller-runtime logs when a reconcile fails.
 	failureLine = "Reconciler error"
 
-	// firstPass is how long a working operator gets to show a fault before its samples are believed.
-	firstPass = 150 * time.Millisecond
 	// patience is how long to wait for a sign that an operator need never give: a log line, a status, Ready.
 	patience = 5 * time.Second
 	// leaseExpiry bounds the wait for the lease of a predecessor that did not release it.
@@ -127,7 +125,7 @@ func (r *run) reconcileSamples(ctx context.Context, csv *v1alpha1.ClusterService
 	}
 	deadline := time.Now()
 	if started || applied {
-		time.Sleep(firstPass)
+		time.Sleep(deploy.FirstPass)
 		deadline = deadline.Add(patience)
 	}
 
@@ -171,7 +169,7 @@ func (r *run) checkLog(ctx context.Context, pods []corev1.Pod, samples []Sample)
 	if slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return kube.Simulated(&pod) }) {
 		r.Progress.Warnf("the operator's pod is simulated, so none of its code has run")
 	}
-	line := r.lastLogLine(ctx, pods, failureLine)
+	line := deploy.LastLogLine(ctx, r.cluster, pods, failureLine)
 	for _, sample := range samples {
 		if !sample.Reconciled && sample.namedIn(line) {
 			return fmt.Errorf("the operator fails to reconcile %s %s:\n  %s", sample.Kind, sample.Name, line)
@@ -195,7 +193,7 @@ func (r *run) awaitWorking(ctx context.Context, csv *v1alpha1.ClusterServiceVers
 		switch {
 		case workload.WaitingFor != "":
 			waitingFor, unhindered = workload.WaitingFor, time.Now()
-		case r.lastLogLine(ctx, workload.Pods, workingLine) != "":
+		case deploy.LastLogLine(ctx, r.cluster, workload.Pods, deploy.WorkingLine) != "":
 			return "", nil
 		case time.Since(start) < leaseExpiry && r.leaseHeldByPredecessor(ctx, workload.Pods):
 			waitingFor, unhindered = "the previous version's lease to run out", time.Now()
@@ -218,18 +216,4 @@ func (r *run) leaseHeldByPredecessor(ctx context.Context, pods []corev1.Pod) boo
 		return spec.AcquireTime != nil && spec.RenewTime != nil && spec.AcquireTime.Time.Before(pods[0].CreationTimestamp.Time) &&
 			time.Since(spec.RenewTime.Time) < leaseExpiry
 	})
-}
-
-func (r *run) lastLogLine(ctx context.Context, pods []corev1.Pod, text string) (last string) {
-	const tailLines = 1000
-	for _, pod := range pods {
-		for _, container := range pod.Spec.Containers {
-			for line := range strings.Lines(r.cluster.Log(ctx, &pod, corev1.PodLogOptions{Container: container.Name, TailLines: new(int64(tailLines))})) {
-				if strings.Contains(line, text) {
-					last = strings.TrimSpace(line)
-				}
-			}
-		}
-	}
-	return last
 }
