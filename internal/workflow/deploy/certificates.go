@@ -8,6 +8,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -71,8 +72,9 @@ func (c *Certificate) secret(keys Keys) manifest.Object {
 // provideCertificates adds the Secrets that the manifests need, unless they ask cert-manager and the cluster has it.
 func (m *Manifests) provideCertificates(ctx context.Context, c *kube.Cluster, report *progress.Reporter) error {
 	if m.usesCertManager() {
-		if _, err := c.RESTMapper().RESTMapping(schema.GroupKind{Group: certManagerGroup, Kind: "Certificate"}); err == nil {
-			return nil
+		// A cluster that fails to answer may well have it, and its Certificates would be pruned.
+		if _, err := c.RESTMapper().RESTMapping(schema.GroupKind{Group: certManagerGroup, Kind: "Certificate"}); !meta.IsNoMatchError(err) {
+			return err
 		}
 		report.Infof("The cluster has no cert-manager, so Operon makes the certificates that the manifests ask it for.")
 	}
