@@ -48,9 +48,11 @@ type Sample struct {
 func (s Sample) String() string {
 	text := s.Kind + " " + strings.TrimPrefix(s.Namespace+"/"+s.Name, "/")
 	if !s.Reconciled {
-		return text + " is applied; the operator has written no status for it"
+		return text + " is applied, but has no status from the operator for its present spec so far"
 	}
-	text += " is reconciled"
+	if text += " is reconciled"; !s.settled() {
+		text += ", but not ready"
+	}
 	for _, c := range s.Conditions {
 		text += strings.TrimSuffix(fmt.Sprintf("\n  %s=%s  %s: %s", c.Type, c.Status, c.Reason, c.Message), ": ")
 	}
@@ -100,9 +102,25 @@ func observe(resource *unstructured.Unstructured) Sample {
 		for _, condition := range status.Conditions {
 			observed = max(observed, condition.ObservedGeneration)
 		}
-		sample.Conditions, sample.Reconciled = status.Conditions, observed == 0 || observed >= resource.GetGeneration()
+		sample.Conditions, sample.Reconciled = status.Conditions, observed >= resource.GetGeneration() || observed == 0 && statusWasWritten(resource)
 	}
 	return sample
+}
+
+// statusWasWritten is false of a status that is only the CRD's default, or that came with the sample.
+func statusWasWritten(resource *unstructured.Unstructured) bool {
+	entries, _, _ := unstructured.NestedSlice(resource.Object, "metadata", "managedFields")
+	return slices.ContainsFunc(entries, func(item any) bool {
+		entry, _ := item.(map[string]any)
+		_, hasStatus, _ := unstructured.NestedFieldNoCopy(entry, "fieldsV1", "f:status")
+		return hasStatus && entry["manager"] != kube.FieldOwner
+	})
+}
+
+// summary is what a step that has only stopped waiting may claim.
+func summary(samples []Sample) string {
+	reconciled := slices.DeleteFunc(slices.Clone(samples), func(s Sample) bool { return !s.Reconciled })
+	return fmt.Sprintf("%d of %d reconciled", len(reconciled), len(samples))
 }
 
 // reconcileSamples applies the samples and waits until the operator has dealt with them.

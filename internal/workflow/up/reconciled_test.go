@@ -1,9 +1,12 @@
 package up
 
 import (
+	"strings"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"operon.dev/operon/internal/manifest"
 )
 
 func TestAFailedReleaseCountsUnlessItIsBeingTriedAgain(t *testing.T) {
@@ -28,6 +31,33 @@ func TestOnlyASamplesOwnErrorCountsAgainstIt(t *testing.T) {
 	} {
 		if got := sample.namedIn(line); got != want {
 			t.Errorf("%s: got %v", line, got)
+		}
+	}
+}
+
+func TestOnlyTheOperatorsStatusForThePresentSpecCounts(t *testing.T) {
+	const none = "is applied, but has no status from the operator for its present spec so far"
+	for _, test := range []struct{ name, writer, status, want string }{
+		{"no status", "nobody", "null", none},
+		{"the CRD's default", "nobody", "{phase: Pending}", none},
+		{"the sample's own", "operon", "{phase: Pending}", none},
+		{"for an older spec", "manager", "{observedGeneration: 1}", none},
+		{"for this spec", "manager", "{observedGeneration: 2}", "is reconciled"},
+		{"with no generation", "manager", "{phase: Done}", "is reconciled"},
+		{"not ready", "manager", "{conditions: [{type: Ready, status: 'False'}]}", "is reconciled, but not ready"},
+	} {
+		field := "f:status"
+		if test.writer == "nobody" {
+			field = "f:spec"
+		}
+		objects, err := manifest.Parse("sample.yaml", []byte("{apiVersion: a.example/v1, kind: Doo, status: "+test.status+
+			", metadata: {name: one, generation: 2, managedFields: [{manager: "+test.writer+", fieldsV1: {'"+field+"': {}}}]}}"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		sample := observe(objects[0].Unstructured)
+		if got, _, _ := strings.Cut(sample.String(), "\n"); got != "Doo one "+test.want || (summary([]Sample{sample}) == "0 of 1 reconciled") != (test.want == none) {
+			t.Errorf("%s: %s (%s)", test.name, got, summary([]Sample{sample}))
 		}
 	}
 }

@@ -64,8 +64,9 @@ func (r *run) deliver(ctx context.Context, rel *release, result *Result) error {
 	if err != nil {
 		return err
 	}
-	return r.wait(ctx, "Reconcile samples", func(ctx context.Context, step *progress.Step) (err error) {
+	return r.wait(ctx, "Apply samples", func(ctx context.Context, step *progress.Step) (err error) {
 		result.Samples, err = r.reconcileSamples(ctx, csv, samples, started, step)
+		step.Resultf("%s", summary(result.Samples))
 		return err
 	})
 }
