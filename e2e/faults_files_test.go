@@ -105,6 +105,23 @@ func TestAWriteThatTheDiskRefusesChangesNothing(t *testing.T) {
 	})
 }
 
+func TestAWriteThatTheDiskRefusesLeavesTheKubeconfigWhole(t *testing.T) {
+	t.Parallel()
+	u := harness.SharedUser(t)
+	theirs := "{kind: Config, apiVersion: v1, users: [{name: me, user: {token: mine}}]}"
+	u.Write("kubeconfig", theirs)
+	u.Env = append(u.Env, "KUBECONFIG="+u.Path("kubeconfig"))
+	u.Start("sh", "-c", "ulimit -f 1 && exec operon cluster up").Fails("update your kubeconfig", "file too large")
+	if diff := cmp.Diff(map[string]string{"kubeconfig": theirs}, filesOf(u)); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestAClusterThatCannotWriteSaysSo(t *testing.T) {
+	t.Parallel()
+	harness.NewUser(t).Start("sh", "-c", "ulimit -f 0 && exec operon cluster up").Fails("cluster.log: file too large")
+}
+
 func TestWhatAKilledEditLeavesIsNoPartOfACatalog(t *testing.T) {
 	t.Parallel()
 	u := harness.NewUser(t)

@@ -60,31 +60,40 @@ func WriteFiles(root string, files map[string][]byte) (changed []string, err err
 	return changed, nil
 }
 
-// ReplaceDir lets fill populate an empty directory, which then takes the place of dir and all that it held.
-func ReplaceDir(dir string, fill func(staging string) error) error {
-	dir = followLinks(filepath.Clean(dir))
-	if err := os.MkdirAll(filepath.Dir(dir), 0o755); err != nil {
+// CreateDir lets fill populate a staging directory, whose content then appears as dir. That must be absent or empty.
+func CreateDir(dir string, fill func(staging string) error) error {
+	dir = filepath.Clean(dir)
+	entries, err := os.ReadDir(dir)
+	exists := err == nil
+	if slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return !IsStaged(entry.Name()) }) {
+		return fmt.Errorf("%s is not empty; name a new directory", dir)
+	} else if !exists && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	scratch, err := os.MkdirTemp(filepath.Dir(dir), tempPattern(dir))
+	// A directory that exists is kept, as it may be a mount point or a shell's working directory.
+	parent := dir
+	if !exists {
+		parent = filepath.Dir(dir)
+	}
+	if err := os.MkdirAll(parent, 0o755); err != nil {
+		return err
+	}
+	staging, err := os.MkdirTemp(parent, tempPattern(dir))
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(scratch)
-	next, previous := filepath.Join(scratch, "next"), filepath.Join(scratch, "previous")
-	if err := os.Mkdir(next, 0o755); err != nil {
+	defer os.RemoveAll(staging)
+	if err := errors.Join(fill(staging), os.Chmod(staging, 0o755)); err != nil {
 		return err
 	}
-	if err := fill(next); err != nil {
-		return err
+	if !exists {
+		return os.Rename(staging, dir)
 	}
-	if err := os.Rename(dir, previous); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
+	entries, err = os.ReadDir(staging)
+	for _, entry := range entries {
+		err = errors.Join(err, os.Rename(filepath.Join(staging, entry.Name()), filepath.Join(dir, entry.Name())))
 	}
-	if err := os.Rename(next, dir); err != nil {
-		return errors.Join(err, os.Rename(previous, dir))
-	}
-	return nil
+	return err
 }
 
 type stagedFile struct{ temp, path string }
@@ -108,6 +117,9 @@ func stage(path string, perm fs.FileMode, fill func(io.Writer) error) (stagedFil
 	file := stagedFile{temp: temp.Name(), path: path}
 	if err := errors.Join(fill(temp), temp.Chmod(perm), temp.Close()); err != nil {
 		file.discard()
+		if failed, ok := errors.AsType[*fs.PathError](err); ok && failed.Path == file.temp {
+			err = failed.Err
+		}
 		return stagedFile{}, fmt.Errorf("write %s: %w", path, err)
 	}
 	return file, nil
@@ -123,10 +135,13 @@ func IsStaged(name string) bool { return strings.Contains(name, tempMark) }
 // Sweep removes what killed writers left below root. Nobody else may be writing there.
 func Sweep(root string) error {
 	return filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || !entry.Type().IsRegular() || !IsStaged(entry.Name()) {
+		if err != nil || !IsStaged(entry.Name()) {
 			return err
 		}
-		return os.Remove(path)
+		if err := os.RemoveAll(path); err != nil || !entry.IsDir() {
+			return err
+		}
+		return fs.SkipDir
 	})
 }
 

@@ -51,8 +51,11 @@ func TestFailureChangesNothing(t *testing.T) {
 			_, err := atomicfs.WriteFiles(dir, map[string][]byte{"sub/a": []byte("new"), "z/../../b": nil})
 			return err
 		},
+		"directory that is not empty": func(dir string) error {
+			return atomicfs.CreateDir(filepath.Join(dir, "sub"), func(string) error { return nil })
+		},
 		"directory": func(dir string) error {
-			return atomicfs.ReplaceDir(filepath.Join(dir, "sub"), func(staging string) error {
+			return atomicfs.CreateDir(filepath.Join(dir, "new"), func(staging string) error {
 				return errors.Join(os.WriteFile(filepath.Join(staging, "b"), nil, 0o644), full)
 			})
 		},
@@ -85,13 +88,15 @@ func TestWriteFollowsLinks(t *testing.T) {
 	expectTree(t, dir, map[string]string{"sub/a": "new", "link": "new"})
 }
 
-func TestReplaceDirDropsOldFiles(t *testing.T) {
-	dir := seed(t)
-	err := atomicfs.ReplaceDir(filepath.Join(dir, "sub"), func(staging string) error {
-		return os.WriteFile(filepath.Join(staging, "b"), []byte("new"), 0o644)
-	})
-	if err != nil {
-		t.Fatal(err)
+func TestCreateDirFillsANewOrAnEmptyDirectory(t *testing.T) {
+	for _, name := range []string{"new/deep", "."} {
+		t.Chdir(t.TempDir())
+		err := atomicfs.CreateDir(name, func(staging string) error {
+			return os.WriteFile(filepath.Join(staging, "b"), []byte("new"), 0o644)
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+		expectTree(t, name, map[string]string{"b": "new"})
 	}
-	expectTree(t, dir, map[string]string{"sub/b": "new"})
 }

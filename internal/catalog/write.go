@@ -4,11 +4,8 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"os"
 	"path"
 	"path/filepath"
 	"runtime"
@@ -82,12 +79,7 @@ func (c *Catalog) Files(format Format) (map[string][]byte, error) {
 
 // WriteDir writes Files to a directory that is empty or does not exist.
 func (c *Catalog) WriteDir(ctx context.Context, dir string, format Format) (err error) {
-	if entries, err := os.ReadDir(dir); len(entries) > 0 {
-		return fmt.Errorf("%s is not empty; name a new directory", dir)
-	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return atomicfs.ReplaceDir(dir, func(staging string) error {
+	return atomicfs.CreateDir(dir, func(staging string) error {
 		return c.eachFile(format, func(name string, write func(io.Writer) error) error {
 			if err := ctx.Err(); err != nil {
 				return err

@@ -146,6 +146,10 @@ func launch(h home.Home, options Options) (<-chan error, error) {
 		return nil, err
 	}
 	defer log.Close()
+	// On a full disk the server could not even say why it gave up.
+	if _, err := fmt.Fprintln(log, "Starting", program); err != nil {
+		return nil, err
+	}
 
 	cmd := exec.Command(program, "serve", "--data", h.Data, "--cache", h.Cache)
 	cmd.Stdout, cmd.Stderr = log, log

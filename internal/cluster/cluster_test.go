@@ -99,6 +99,28 @@ func TestFailedStartNamesItsCause(t *testing.T) {
 	}
 }
 
+func TestContextStaysInItsFileAmongSeveral(t *testing.T) {
+	dir, f := t.TempDir(), &fixture{T: t}
+	first, second := filepath.Join(dir, "first"), filepath.Join(dir, "second")
+	info := &cluster.Info{Context: "operon", Kubeconfig: filepath.Join(dir, "own")}
+	t.Setenv("KUBECONFIG", strings.Join([]string{first, second, filepath.Join(dir, "absent")}, string(os.PathListSeparator)))
+	const theirs = "# Mine\ncurrent-context: production\n"
+	f.must(os.WriteFile(first, []byte(theirs), 0o600))
+	f.must(cluster.WriteKubeconfig(second, info.Context, "chosen", &rest.Config{Host: "https://127.0.0.1:1"}, &api.AuthInfo{}))
+	f.must(cluster.WriteKubeconfig(info.Kubeconfig, info.Context, "", &rest.Config{Host: "https://127.0.0.1:2"}, &api.AuthInfo{}))
+	f.made(cluster.AddContext(info))
+	config, err := clientcmd.LoadFromFile(second)
+	f.must(err)
+	if config.Clusters["operon"].Server != "https://127.0.0.1:2" || config.Contexts["operon"].Namespace != "chosen" {
+		t.Errorf("the second file holds %+v", config)
+	}
+	f.must(cluster.RemoveContext(info.Context))
+	text, _ := os.ReadFile(first)
+	if files, _ := os.ReadDir(dir); string(text) != theirs || len(files) != 3 {
+		t.Errorf("the first file holds %q, and the files are %v", text, files)
+	}
+}
+
 func TestContextBecomesCurrentOnlyIfNoneIs(t *testing.T) {
 	for _, before := range []string{"", "production"} {
 		dir := t.TempDir()

@@ -60,7 +60,7 @@ func Package(dir, out string) (converted []Converted, warnings []string, err err
 		}
 		converted = append(converted, Converted{Version: version, Dir: filepath.Join(out, "bundle-"+version), Channels: b.Channels, Bundle: b})
 	}
-	return converted, warnings, atomicfs.ReplaceDir(out, func(staging string) error {
+	return converted, warnings, atomicfs.CreateDir(out, func(staging string) error {
 		_, err := atomicfs.WriteFiles(staging, all)
 		return err
 	})

@@ -44,7 +44,7 @@ func (p pki) ensure() error {
 	if _, err := os.Stat(string(p)); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	return atomicfs.ReplaceDir(string(p), func(staging string) error { return pki(staging).generate() })
+	return atomicfs.CreateDir(string(p), func(staging string) error { return pki(staging).generate() })
 }
 
 func (p pki) generate() error {

@@ -92,7 +92,11 @@ func (s *manifestStore) ServeHTTP(w http.ResponseWriter, request *http.Request) 
 		// The digest outlives the tag, which may move.
 		byDigest := r
 		byDigest.Path = path.Dir(r.Path) + "/" + response.Header().Get(digestHeader)
-		err = errors.Join(s.save(byDigest), s.save(r))
+		if err = errors.Join(s.save(byDigest), s.save(r)); err != nil {
+			// Or the next push would find the manifest here and skip it, and a restart would lose it.
+			s.ask(http.MethodDelete, byDigest.Path, "", nil)
+			s.ask(http.MethodDelete, r.Path, "", nil)
+		}
 	case http.StatusAccepted:
 		err = os.Remove(s.file(r))
 	}
