@@ -7,10 +7,11 @@ import (
 	"slices"
 	"strings"
 	"text/tabwriter"
-	"unicode"
 
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/yaml"
+
+	"operon.dev/operon/internal/progress"
 )
 
 // choiceFlag is a flag that takes one of a fixed set of words.
@@ -63,7 +64,7 @@ func (f outputFlag) print(cmd *cobra.Command, result any, text func(io.Writer)) 
 		_, err = out.Write(data)
 		return err
 	}
-	table := tabwriter.NewWriter(inert{out}, 0, 0, 2, ' ', 0)
+	table := tabwriter.NewWriter(progress.Inert(out), 0, 0, 2, ' ', 0)
 	text(table)
 	return table.Flush()
 }
@@ -71,20 +72,7 @@ func (f outputFlag) print(cmd *cobra.Command, result any, text func(io.Writer)) 
 // preamble returns where to show a plan that is about to be carried out. Data on standard output must stand alone.
 func (f outputFlag) preamble(cmd *cobra.Command) io.Writer {
 	if f.value == "text" {
-		return inert{cmd.OutOrStdout()}
+		return progress.Inert(cmd.OutOrStdout())
 	}
-	return inert{cmd.ErrOrStderr()}
-}
-
-// inert drops control characters, with which a catalog's or a log's text could steer the terminal.
-type inert struct{ io.Writer }
-
-func (w inert) Write(text []byte) (int, error) {
-	_, err := io.WriteString(w.Writer, strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) && r != '\n' && r != '\t' {
-			return -1
-		}
-		return r
-	}, string(text)))
-	return len(text), err
+	return progress.Inert(cmd.ErrOrStderr())
 }

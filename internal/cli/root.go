@@ -42,7 +42,7 @@ func Main(args []string) int {
 		fmt.Fprintln(os.Stderr, "Interrupted. It is safe to run the command again.")
 		return exitInterrupted
 	}
-	fmt.Fprintln(inert{os.Stderr}, "Error:", err)
+	fmt.Fprintln(progress.Inert(os.Stderr), "Error:", err)
 	if coded := exitCoder(nil); errors.As(err, &coded) && coded.ExitCode() > 0 {
 		return coded.ExitCode()
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"operon.dev/operon/internal/admin"
+	"operon.dev/operon/internal/progress"
 )
 
 const removalHelp = `Remove an operator's Subscription, Deployments and permissions, and a catalog that 'operon run bundle' made for it.
@@ -55,7 +56,7 @@ func removalCommand(cmd *cobra.Command, all *bool, isCleanup bool) *cobra.Comman
 			reporter(cmd).Warnf("%s", warning)
 		}
 		if !change.dryRun {
-			printPlanned(inert{cmd.ErrOrStderr()}, removal.Deleted)
+			printPlanned(progress.Inert(cmd.ErrOrStderr()), removal.Deleted)
 			if err := consent.ask(cmd); err != nil {
 				return err
 			}

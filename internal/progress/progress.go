@@ -37,7 +37,7 @@ type Step struct {
 
 // New returns a Reporter that writes to out.
 func New(out io.Writer) *Reporter {
-	r := &Reporter{out: out}
+	r := &Reporter{out: Inert(out)}
 	if file, ok := out.(*os.File); ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb" {
 		r.terminal = file
 	}
@@ -132,7 +132,7 @@ func (r *Reporter) update(change func()) {
 		change()
 		return
 	}
-	fmt.Fprint(r.out, "\r\x1b[K")
+	fmt.Fprint(r.terminal, "\r\x1b[K")
 	change()
 	if len(r.running) > 0 {
 		fmt.Fprint(r.out, r.liveLine())

@@ -27,3 +27,19 @@ func TestPlainLinesGiveOutcomeAndTime(t *testing.T) {
 		}
 	}
 }
+
+func TestTextCannotSteerATerminalOrShowAPassword(t *testing.T) {
+	for text, want := range map[string]string{
+		"old\r\x1b[2Knew":                  "old[2Knew",
+		`get "https://me:pw@example.com"`:  `get "https://me:xxxxx@example.com"`,
+		"me:pw@127.0.0.1:5000/a:v1: wrong": "me:xxxxx@127.0.0.1:5000/a:v1: wrong",
+		"busybox:1@sha256:12ab is gone":    "busybox:1@sha256:12ab is gone",
+		"localhost:5000/a:v1@sha256:123":   "localhost:5000/a:v1@sha256:123",
+		"mail: me@example.com, red@1.0.0":  "mail: me@example.com, red@1.0.0",
+	} {
+		var out strings.Builder
+		if progress.New(&out).Infof("%s", text); out.String() != want+"\n" {
+			t.Errorf("%q is printed as %q", text, &out)
+		}
+	}
+}
