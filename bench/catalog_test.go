@@ -4,13 +4,11 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strconv"
 	"testing"
 	"time"
@@ -85,18 +83,19 @@ func BenchmarkCatalogListBundles(b *testing.B) {
 // BenchmarkTenfoldCatalog takes minutes and, for opm, several gigabytes.
 func BenchmarkTenfoldCatalog(b *testing.B) {
 	dir := b.TempDir()
-	tenfold(b, testenv.Corpus(b, "reference", "catalog"), dir)
+	if err := multiplied(catalogtest.Read(b, testenv.Corpus(b, "reference", "catalog")), 10).WriteDir(b.Context(), dir, catalog.JSON); err != nil {
+		b.Fatal(err)
+	}
 	b.Run("validate", func(b *testing.B) { timeCatalogCommand(b, "validate", dir) })
 	b.Run("render", func(b *testing.B) { timeCatalogCommand(b, "render", dir) })
 	b.Run("serve", func(b *testing.B) { timeFirstAnswer(b, dir, false) })
 }
 
-// tenfold writes each package under ten names.
-func tenfold(b *testing.B, from, to string) {
-	reference := catalogtest.Read(b, from)
-	all := catalog.New()
-	for i := range 10 {
-		for _, p := range reference.Clone().Packages {
+// multiplied returns a catalog that has each package several times, under other names.
+func multiplied(c *catalog.Catalog, copies int) *catalog.Catalog {
+	all := c.Clone()
+	for i := 1; i < copies; i++ {
+		for _, p := range c.Clone().Packages {
 			p.Name += "-" + strconv.Itoa(i)
 			for _, ch := range p.Channels {
 				ch.Package = p.Name
@@ -112,9 +111,7 @@ func tenfold(b *testing.B, from, to string) {
 			all.Put(p)
 		}
 	}
-	if err := all.WriteDir(b.Context(), to, catalog.JSON); err != nil {
-		b.Fatal(err)
-	}
+	return all
 }
 
 func timeCatalogCommand(b *testing.B, args ...string) {
@@ -139,49 +136,6 @@ func timeCatalogCommand(b *testing.B, args ...string) {
 		b.ReportMetric(peak, "peak-MB")
 		b.ReportMetric(cpu.Seconds()/float64(b.N), "cpu-s/op")
 	})
-}
-
-// watchPeakMemory polls, because the peak that wait4 gives for a child is never below this process's own.
-func watchPeakMemory(ctx context.Context, pid int) <-chan float64 {
-	result := make(chan float64, 1)
-	go func() {
-		var peak float64
-		for tick := time.Tick(3 * time.Millisecond); ctx.Err() == nil; {
-			peak = max(peak, statusMegabytes(pid, "VmHWM"))
-			select {
-			case <-tick:
-			case <-ctx.Done():
-			}
-		}
-		result <- peak
-	}()
-	return result
-}
-
-var statusField = regexp.MustCompile(`(?m)^(\w+):\s+(\d+) kB$`)
-
-// statusMegabytes returns a figure of a process's memory, or 0 where there is no /proc.
-func statusMegabytes(pid int, field string) float64 {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	for _, match := range statusField.FindAllSubmatch(status, -1) {
-		if string(match[1]) == field {
-			kilobytes, _ := strconv.ParseFloat(string(match[2]), 64)
-			return kilobytes / 1024
-		}
-	}
-	return 0
-}
-
-// cpuTime is what the threads of a running process have used, or 0 where there is no /proc.
-func cpuTime(pid int) (total time.Duration) {
-	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", pid))
-	for _, thread := range threads {
-		var used time.Duration
-		text, _ := os.ReadFile(thread)
-		_, _ = fmt.Sscan(string(text), &used)
-		total += used
-	}
-	return total
 }
 
 func timeFirstAnswer(b *testing.B, dir string, cached bool) {

@@ -14,7 +14,6 @@ import (
 
 	"operon.dev/operon/e2e/harness"
 	"operon.dev/operon/internal/bundle/bundletest"
-	"operon.dev/operon/internal/catalog"
 	"operon.dev/operon/internal/catalog/catalogtest"
 	"operon.dev/operon/internal/console/browsertest"
 	"operon.dev/operon/internal/install"
@@ -53,7 +52,7 @@ const timeSight = `window.sighted = new Promise(done => new MutationObserver(() 
 func BenchmarkConsole(b *testing.B) {
 	for _, copies := range []int{1, 10} {
 		b.Run(fmt.Sprintf("reference-x%d", copies), func(b *testing.B) {
-			reference := multiplied(b, catalogtest.Read(b, testenv.Corpus(b, "reference", "catalog-meta")), copies)
+			reference := multiplied(catalogtest.Read(b, testenv.Corpus(b, "reference", "catalog-meta")), copies)
 			env := managertest.Start(b)
 			ns := env.Namespace(b)
 			ns.Catalog("reference").Merge(reference)
@@ -98,24 +97,4 @@ func BenchmarkConsole(b *testing.B) {
 			b.ReportMetric(0, "ns/op")
 		})
 	}
-}
-
-// multiplied returns a catalog that has each package several times, under other names.
-func multiplied(b *testing.B, c *catalog.Catalog, copies int) *catalog.Catalog {
-	all := catalog.New()
-	for _, p := range c.Packages {
-		text := catalogtest.Text(b, &catalog.Catalog{Packages: []*catalog.Package{p}}, catalog.JSON)
-		for i := range copies {
-			renamed := text
-			if i > 0 {
-				renamed = strings.ReplaceAll(text, strconv.Quote(p.Name), strconv.Quote(fmt.Sprintf("%s-copy%d", p.Name, i)))
-			}
-			one, err := catalog.Parse(p.Name, []byte(renamed))
-			if err != nil {
-				b.Fatal(err)
-			}
-			all.Merge(one)
-		}
-	}
-	return all
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os"
 	"os/exec"
 	"regexp"
 	"strconv"
@@ -154,9 +153,7 @@ func (h *helmLoad) usage(pid int, metricsAddress string) (cpu, requests, peak fl
 	defer response.Body.Close()
 	metrics, err := io.ReadAll(response.Body)
 	h.Must(err)
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	h.Must(err)
-	return sum(metrics, `(?m)^process_cpu_seconds_total (\S+)`), sum(metrics, `(?m)^rest_client_requests_total\S* (\S+)`), sum(status, `VmHWM:\s+(\d+)`) / 1000
+	return sum(metrics, `(?m)^process_cpu_seconds_total (\S+)`), sum(metrics, `(?m)^rest_client_requests_total\S* (\S+)`), statusMegabytes(pid, "VmHWM")
 }
 
 // drift times the return of a deleted Service.

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -76,11 +75,7 @@ func runAtScale(b *testing.B, operators, namespaces int) {
 	csvs.SetGroupVersionKind(install.CSVKind)
 	n.Must(n.Client.List(b.Context(), csvs))
 	b.ReportMetric(float64(len(csvs.Items)), "csv-objects")
-	resident, err := exec.Command("ps", "-o", "rss=", "-p", strconv.Itoa(manager.Process.Pid)).Output()
-	n.Must(err)
-	kibibytes, err := strconv.ParseFloat(strings.TrimSpace(string(resident)), 64)
-	n.Must(err)
-	b.ReportMetric(kibibytes*1024/1e6, "resident-MB")
+	b.ReportMetric(statusMegabytes(manager.Process.Pid, "VmRSS"), "resident-MB")
 
 	n.Must(manager.Process.Signal(os.Interrupt))
 	n.Must(manager.Wait())

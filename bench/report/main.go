@@ -2,6 +2,7 @@
 package main
 
 import (
+	"flag"
 	"fmt"
 	"log"
 	"os"
@@ -13,17 +14,18 @@ import (
 )
 
 func main() {
-	if len(os.Args) != 3 {
-		log.Fatal("usage: report RESULTS PAGE")
+	keep := flag.Bool("keep", false, "keep the page's rows for which the results have no figure")
+	if flag.Parse(); flag.NArg() != 2 {
+		log.Fatal("usage: report [-keep] RESULTS PAGE")
 	}
-	if err := rewrite(os.Args[1], os.Args[2]); err != nil {
+	if err := rewrite(flag.Arg(0), flag.Arg(1), *keep); err != nil {
 		log.Fatal(err)
 	}
 }
 
 var generatedPart = regexp.MustCompile(`(?s)(<!-- Written by bench/run\. -->\n).*(<!-- End\. -->)`)
 
-func rewrite(resultsFile, pageFile string) error {
+func rewrite(resultsFile, pageFile string, keep bool) error {
 	output, err := os.ReadFile(resultsFile)
 	if err != nil {
 		return err
@@ -32,7 +34,11 @@ func rewrite(resultsFile, pageFile string) error {
 	if err != nil {
 		return err
 	}
-	tables := strings.ReplaceAll(render(parse(string(output))), "$", "$$")
+	var kept map[string][]string
+	if keep {
+		kept = rowsOf(string(page))
+	}
+	tables := strings.ReplaceAll(render(parse(string(output)), kept), "$", "$$")
 	return atomicfs.WriteFile(pageFile, generatedPart.ReplaceAll(page, []byte("${1}"+tables+"${2}")), 0o644)
 }
 
@@ -65,15 +71,35 @@ func parse(output string) results {
 	return r
 }
 
-func render(r results) string {
+// rowsOf returns the rows of a page's tables by heading.
+func rowsOf(page string) map[string][]string {
+	rows := map[string][]string{}
+	for section := range strings.SplitSeq(page, "\n## ") {
+		title, _, _ := strings.Cut(section, "\n")
+		_, body, _ := strings.Cut(section, "---|\n")
+		for line := range strings.Lines(body) {
+			if strings.HasPrefix(line, "| ") {
+				rows[title] = append(rows[title], line)
+			}
+		}
+	}
+	return rows
+}
+
+func render(r results, kept map[string][]string) string {
 	var page strings.Builder
 	fmt.Fprintf(&page, "Measured on %s.\n", r.machine)
 	for _, section := range sections {
 		fmt.Fprintf(&page, "\n## %s\n\n| Work | Operon | %s | Ratio | Target |\n|---|---|---|---|---|\n", section.title, section.peer)
-		for _, row := range section.rows {
-			page.WriteString(row.render(r))
+		for i, row := range section.rows {
+			_, measured := r.figures[row.ours]
+			if before := kept[section.title]; !measured && i < len(before) && strings.HasPrefix(before[i], "| "+row.work+" |") {
+				page.WriteString(before[i])
+			} else {
+				page.WriteString(row.render(r))
+			}
 		}
 	}
-	page.WriteString(renderGrowth(r))
+	page.WriteString(renderGrowth(r, kept[growthTitle]))
 	return page.String()
 }

@@ -89,18 +89,21 @@ func (w row) render(r results) string {
 
 var growthKey = regexp.MustCompile(`^Growth(\w+)/large s:(\S+)$`)
 
-func renderGrowth(r results) string {
-	const heading = "\n## Large inputs\n\n"
-	var table string
+const growthTitle = "Large inputs"
+
+func renderGrowth(r results, rows []string) string {
 	for _, large := range slices.Sorted(maps.Keys(r.figures)) {
 		if match := growthKey.FindStringSubmatch(large); match != nil {
 			small := strings.Replace(large, "/large", "/small", 1)
-			table += fmt.Sprintf("| %s | %s | %s | %s | %.1f× |\n", largeInputs[match[1]], strings.ReplaceAll(match[2], "_", " "),
-				r.show(small), r.show(large), r.figures[large]/r.figures[small])
+			work := fmt.Sprintf("| %s | %s |", largeInputs[match[1]], strings.ReplaceAll(match[2], "_", " "))
+			rows = slices.DeleteFunc(rows, func(row string) bool { return strings.HasPrefix(row, work) })
+			rows = append(rows, fmt.Sprintf("%s %s | %s | %.1f× |\n", work, r.show(small), r.show(large), r.figures[large]/r.figures[small]))
 		}
 	}
-	if table == "" {
+	const heading = "\n## " + growthTitle + "\n\n"
+	if len(rows) == 0 {
 		return heading + "Not measured.\n"
 	}
-	return heading + "| Input | Work | A tenth of it | Whole | Growth |\n|---|---|---|---|---|\n" + table
+	slices.Sort(rows)
+	return heading + "| Input | Work | A tenth of it | Whole | Growth |\n|---|---|---|---|---|\n" + strings.Join(rows, "")
 }
