@@ -32,8 +32,6 @@ func Main(args []string) int {
 		root = newOpmRoot(root)
 	}
 	root.SetArgs(args[1:])
-	// Taken now, as os.Stderr is withheld while kustomize runs.
-	root.SetErr(os.Stderr)
 	err := root.ExecuteContext(ctx)
 	if err == nil {
 		return 0
