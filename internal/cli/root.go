@@ -61,6 +61,8 @@ func NewRoot() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
+	root.PersistentFlags().Bool("verbose", false, "")
+	_ = root.PersistentFlags().MarkDeprecated("verbose", "it is ignored: every step is shown as it is")
 	addSection(root, "The main job", newUpCommand(), newDownCommand())
 
 	addSection(root, "Writing", newInitCommand(), newCreateCommand(), newEditCommand(), newGenerateCommand(), newRunCommand(), newTestCommand(), newCheckCommand())
