@@ -59,6 +59,8 @@ func TestSchemaChanges(t *testing.T) {
 		{"{type: string}", "{type: integer}", "Breaking: spec.x: its type changes from string to integer"},
 		{"{type: integer, maximum: 5}", "{type: integer, maximum: 4}", "Breaking: maximum tightens from 5 to 4"},
 		{"{type: string, enum: [a, b]}", "{type: string, enum: [a]}", `Breaking: no longer takes "b"`},
+		{"{type: string}", "{type: string, default: ''}"},
+		{"{type: string, default: a}", "{type: string, default: ''}", "Warning: its default changes"},
 		{"{type: string}", "{type: string, default: a}", "Warning: its default changes"},
 		{"{type: string}", "{type: string, x-kubernetes-validations: [{rule: self != 'a'}]}", "Breaking: the new rule"},
 		{"{type: array, items: {type: object, properties: {a: {type: string}}}}", "{type: array, items: {type: object}}", "Breaking: spec.x[*].a: the field is removed"},

@@ -38,7 +38,9 @@ func compareSchemas(old, next *jsonSchema, path string) []schemaChange {
 	for _, what := range tightenings(old, next) {
 		changes = append(changes, schemaChange{severity, path, what, schemaRemedy})
 	}
-	if was, now := canonical(old.Default), canonical(next.Default); was != now {
+	// Kubernetes 1.30 gave the name in every object reference an empty default, which programs read as unset.
+	emptyDefault := old.Default == nil && next.Default != nil && string(next.Default.Raw) == `""`
+	if was, now := canonical(old.Default), canonical(next.Default); was != now && !emptyDefault {
 		changes = append(changes, schemaChange{Warning, path, fmt.Sprintf("its default changes from %s to %s", cmp.Or(was, "none"), cmp.Or(now, "none")),
 			"check the resources that leave it unset, as they change too"})
 	}
