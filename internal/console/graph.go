@@ -39,10 +39,10 @@ func drawChannel(c *catalog.Catalog, pkg, channel string) (*drawing, error) {
 	}
 	g := channels[0]
 	d := &drawing{X: 10, Height: len(g.Nodes) * graphRow}
-	y := map[string]int{}
+	y, deprecated := map[string]int{}, c.Package(pkg).Deprecated()
 	for i, node := range g.Nodes {
 		y[node.Name] = i*graphRow + graphRow/2
-		d.Nodes = append(d.Nodes, drawnNode{node, y[node.Name], c.Package(pkg).Deprecation(catalog.SchemaBundle, node.Name)})
+		d.Nodes = append(d.Nodes, drawnNode{node, y[node.Name], deprecated[catalog.Reference{Schema: catalog.SchemaBundle, Name: node.Name}]})
 	}
 	bulge := func(e catalog.Edge) int {
 		rows := math.Abs(float64(y[e.From]-y[e.To])) / graphRow
@@ -51,17 +51,12 @@ func drawChannel(c *catalog.Catalog, pkg, channel string) (*drawing, error) {
 		}
 		return min(int(18*math.Sqrt(rows)), graphLanes)
 	}
-	// A range is drawn as one edge from its lowest version: all of them would be a thicket.
-	lowest := map[string]int{}
 	for _, e := range g.Edges {
-		if d.X = max(d.X, 10+bulge(e)); e.Kind == catalog.SkipRange {
-			lowest[e.To] = max(lowest[e.To], y[e.From])
-		}
+		d.X = max(d.X, 10+bulge(e))
 	}
 	for _, e := range g.Edges {
-		if from, to := y[e.From], y[e.To]; e.Kind != catalog.SkipRange || from == lowest[e.To] {
-			d.Edges = append(d.Edges, drawnEdge{e.Kind, fmt.Sprintf("M%d %dQ%d %d %[1]d %[5]d", d.X, from, d.X-2*bulge(e), (from+to)/2, to)})
-		}
+		from, to := y[e.From], y[e.To]
+		d.Edges = append(d.Edges, drawnEdge{e.Kind, fmt.Sprintf("M%d %dQ%d %d %[1]d %[5]d", d.X, from, d.X-2*bulge(e), (from+to)/2, to)})
 	}
 	d.Width = d.X + 10
 	return d, nil
