@@ -19,6 +19,8 @@ type evaluator struct {
 	definitions map[string]definition
 	// compared has, by path, the texts that a value is compared with.
 	compared map[string][]string
+	// converted has YAML by the JSON that it was made from.
+	converted map[string][]byte
 	// active has the templates that are being run, of which none is entered again.
 	active map[string]bool
 	steps  int
@@ -159,6 +161,8 @@ func (e *evaluator) operand(f frame, node parse.Node, args []value) value {
 		return value{node.Text}
 	case *parse.NumberNode, *parse.BoolNode:
 		return value{node.String()}
+	case *parse.NilNode:
+		return value{null{}}
 	case *parse.DotNode:
 		return f.dot
 	case *parse.PipeNode:

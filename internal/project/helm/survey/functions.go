@@ -34,6 +34,12 @@ func (e *evaluator) call(name string, args []value, at place) value {
 		e.lookup(arg(0), arg(1), arg(2), at)
 	case "fail":
 		return value{""}
+	case "required":
+		// Older charts fail by requiring what cannot be there.
+		if len(last) == 1 && last[0] == (null{}) {
+			return value{""}
+		}
+		return last
 	case "indent", "nindent":
 		width, err := strconv.Atoi(e.spellings(arg(0))[0])
 		if err != nil || width < 0 || width > 200 {
@@ -44,7 +50,7 @@ func (e *evaluator) call(name string, args []value, at place) value {
 	case "quote", "squote":
 		return value{row(&text{literal: `"`, at: at}, e.print(last, at), &text{literal: `"`, at: at})}
 	case "toYaml", "mustToYaml", "toYamlPretty":
-		return serialize(last, yaml.Marshal)
+		return serialize(last, e.toYAML)
 	case "toJson", "mustToJson":
 		return serialize(last, json.Marshal)
 	case "print":
@@ -63,7 +69,7 @@ func (e *evaluator) call(name string, args []value, at place) value {
 	case "eq", "ne":
 		e.compare(arg(0), arg(1))
 		e.compare(arg(1), arg(0))
-	case "trim", "trunc", "trimSuffix", "trimPrefix", "trimAll", "required", "deepCopy", "mustDeepCopy", "fromYaml", "fromYamlArray", "fromJson",
+	case "trim", "trunc", "trimSuffix", "trimPrefix", "trimAll", "deepCopy", "mustDeepCopy", "fromYaml", "fromYamlArray", "fromJson",
 		"uniq", "sortAlpha", "compact":
 		return last
 	case "default", "coalesce", "or":
@@ -116,10 +122,13 @@ func (e *evaluator) collection(name string, args []value) value {
 }
 
 func (e *evaluator) index(v, key value) value {
+	_, items := v.entries()
+	if len(v) > 0 && len(items) == 0 {
+		return value{null{}}
+	}
 	var found []value
 	for _, spelling := range e.spellings(key) {
 		name, known := plain(spelling)
-		_, items := v.entries()
 		if i, err := strconv.Atoi(name); err == nil && i >= 0 && i < len(items) {
 			found = append(found, items[i])
 		} else if known {
@@ -139,6 +148,15 @@ func firstSet(args []value) value {
 		return all
 	}
 	return set
+}
+
+// toYAML converts each value once, as helpers ask for the same ones over and over.
+func (e *evaluator) toYAML(v any) ([]byte, error) {
+	data, err := json.Marshal(v)
+	if err == nil && e.converted[string(data)] == nil {
+		e.converted[string(data)], err = yaml.JSONToYAML(data)
+	}
+	return e.converted[string(data)], err
 }
 
 func serialize(v value, marshal func(any) ([]byte, error)) (result value) {

@@ -34,7 +34,6 @@ type reading struct {
 	// ruleAt is where the current rule starts, and ruleKey the list that words are added to.
 	ruleAt  place
 	ruleKey string
-	named   bool
 }
 
 // way is a reading with the words of its current rule, each as KEY=WORD. Ways with equal readings pool their words.
@@ -152,7 +151,9 @@ func (s scanner) endLine(w *way) {
 	if dashed && (w.section == "items" || w.inList && depth < w.margin) {
 		s.endObject(w)
 		content = strings.TrimSpace(item)
-		*w, depth, dashed = way{reading: reading{inList: true}}, depth+2, false
+		if *w, depth, dashed = (way{reading: reading{inList: true}}), depth+2, false; content == "" {
+			return
+		}
 	}
 	if w.margin == 0 || depth < w.margin && !w.inList {
 		w.margin = depth
@@ -250,7 +251,6 @@ func (s scanner) ruleLine(w *way, content string, depth int, at place) {
 			w.ruleAt = at
 		case match[1] != "":
 			w.ruleKey = match[1]
-			w.named = w.named || match[1] == "resourceNames"
 		case w.ruleKey == "resourceNames" && (!known || strings.Contains(match[0], settable)):
 			w.words = append(slices.Clip(w.words), "resourceNames="+anything)
 		case !known:
@@ -278,5 +278,5 @@ func (s scanner) endRule(w *way) {
 			s.Grants = append(s.Grants, grant)
 		}
 	}
-	w.words, w.ruleAt, w.ruleKey, w.named = nil, place{}, "", false
+	w.words, w.ruleAt, w.ruleKey = nil, place{}, ""
 }

@@ -96,7 +96,7 @@ type definition struct {
 
 // Chart surveys a chart. It fails only if a template does not parse.
 func Chart(c *chart.Chart) (*Survey, error) {
-	e := &evaluator{definitions: map[string]definition{}, compared: map[string][]string{}, active: map[string]bool{}}
+	e := &evaluator{definitions: map[string]definition{}, compared: map[string][]string{}, converted: map[string][]byte{}, active: map[string]bool{}}
 	if err := e.load(c, c.Name(), "", "", Defaults(c)); err != nil {
 		return nil, err
 	}

@@ -16,6 +16,17 @@ import (
 
 const role = "apiVersion: rbac.authorization.k8s.io/v1\nkind: Role\n"
 
+func surveyOf(values, template string) (*survey.Survey, error) {
+	chart, err := loader.LoadFiles([]*archive.BufferedFile{
+		{Name: "Chart.yaml", Data: []byte("{apiVersion: v2, name: c, version: 1.0.0}")},
+		{Name: "values.yaml", Data: []byte(values)}, {Name: "templates/t.yaml", Data: []byte(template)},
+	})
+	if err != nil {
+		return nil, err
+	}
+	return survey.Chart(chart)
+}
+
 func TestSurveyFollowsEveryBranch(t *testing.T) {
 	for name, c := range map[string]struct {
 		values, template string
@@ -44,6 +55,14 @@ kind: {{ .Values.kind }}
 {{ include "render" .Values.extra }}`, []string{"unknown at line 4"}},
 		"a list": {"", "apiVersion: v1\nkind: List\nitems:\n{{- range until 3 }}\n  - apiVersion: v1\n    kind: Service\n    spec:\n      ports:\n      - kind: Not\n{{- end }}",
 			[]string{"makes Service"}},
+		"an item that starts on its own line": {"", "apiVersion: v1\nkind: List\nitems:\n-\n  apiVersion: v1\n  kind: Service\n- {{ toYaml .Values.x | nindent 2 }}",
+			[]string{"makes Service", "unknown at line 7"}},
+		"required as a way to fail": {"", `{{ if .Values.a }}{{ required "not a" (index (dict) ".") }}{{ end }}
+{{ if .Values.b }}{{ required "not b" nil }}{{ end }}
+---
+{{ required "an object" .Values.c }}`, []string{"unknown at line 4"}},
+		"a variable that many branches add to": {"", `{{ $a := "" }}` + strings.Repeat(`{{ if .Values.x }}{{ $a = printf "%s -x" $a }}{{ end }}`, 60) +
+			"\napiVersion: v1\nkind: ConfigMap\ndata: {args: {{ $a }} }", []string{"makes ConfigMap"}},
 		"objects in flow style": {"", "{apiVersion: v1, kind: Secret}", []string{"unknown at line 1"}},
 		"namespaces": {"other: monitoring", `apiVersion: v1
 kind: Secret
@@ -79,14 +98,7 @@ metadata:
 		"a helper that calls itself": {"", `{{ define "a" }}{{ include "a" . }}{{ end }}{{ include "a" . }}`, []string{"unknown at line 1"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			chart, err := loader.LoadFiles([]*archive.BufferedFile{
-				{Name: "Chart.yaml", Data: []byte("{apiVersion: v2, name: c, version: 1.0.0}")},
-				{Name: "values.yaml", Data: []byte(c.values)}, {Name: "templates/t.yaml", Data: []byte(c.template)},
-			})
-			if err != nil {
-				t.Fatal(err)
-			}
-			s, err := survey.Chart(chart)
+			s, err := surveyOf(c.values, c.template)
 			if err != nil {
 				t.Fatal(err)
 			}

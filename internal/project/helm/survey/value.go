@@ -15,10 +15,14 @@ const (
 	settable = "\uE002"
 )
 
-// maxOptions bounds the possibilities that are kept for one expression.
-const maxOptions = 64
+// maxOptions bounds the possibilities that are kept for one expression, and maxParts the size of its text. That
+// doubles with each branch that adds to a variable.
+const (
+	maxOptions = 64
+	maxParts   = 100_000
+)
 
-// value is all that an expression may be. Each option is a string, a *text, a setting, a dict, a list or chartFiles.
+// value is all that an expression may be. Each option is a string, a *text, a setting, a dict, a list, chartFiles or null.
 // Numbers and truths are strings too, as no branch is ever decided.
 type value []any
 
@@ -34,6 +38,8 @@ type (
 	dict       map[string]value
 	list       []value
 	chartFiles dict
+	// null is nil, or an entry of an empty dictionary.
+	null struct{}
 )
 
 // text is output with branches in it: a literal, parts in a row, or one of several.
@@ -44,10 +50,23 @@ type text struct {
 	oneOf   bool
 	// indent is put after each line break.
 	indent int
+	// counted is its size, once that has been asked for.
+	counted int
 }
 
 func row(parts ...*text) *text   { return &text{parts: parts} }
 func oneOf(parts ...*text) *text { return &text{parts: parts, oneOf: true} }
+
+// size counts the parts of a finished text, each as often as it occurs.
+func (t *text) size() int {
+	if t.counted == 0 {
+		t.counted = 1
+		for _, part := range t.parts {
+			t.counted += part.size()
+		}
+	}
+	return t.counted
+}
 
 // spellings returns all that a text may be, or anything if that is too much.
 func (t *text) spellings() []string {
@@ -107,7 +126,10 @@ func (e *evaluator) print(v value, at place) *text {
 			options = append(options, e.literal(anything, at))
 		}
 	}
-	return oneOf(options...)
+	if output := oneOf(options...); output.size() <= maxParts {
+		return output
+	}
+	return e.literal(anything, at)
 }
 
 // literal puts what is not known where a helper is called, as the helper serves other places too.
