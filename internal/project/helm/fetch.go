@@ -13,6 +13,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -38,13 +39,19 @@ const (
 // reference names a chart as Helm's commands do.
 type reference struct{ name, repository, version string }
 
+// private matches where a URL may carry a credential: before its host, and in its query.
+var private = regexp.MustCompile(`(://).*@([^@/]*/)|\?.*`)
+
+// shown returns an address as messages may have it.
+func shown(location string) string { return private.ReplaceAllString(location, "$1$2") }
+
 type fetcher struct{ registries *image.Client }
 
 // chart returns a chart with all its dependencies.
 func (f fetcher) chart(ctx context.Context, ref reference, depth int) (*chart.Chart, error) {
 	c, local, err := f.fetch(ctx, ref)
 	if err != nil {
-		return nil, fmt.Errorf("chart %s: %w", ref.name, err)
+		return nil, fmt.Errorf("chart %s: %w", shown(ref.name), err)
 	}
 	var added []*archive.BufferedFile
 	var done []string
@@ -60,7 +67,7 @@ func (f fetcher) chart(ctx context.Context, ref reference, depth int) (*chart.Ch
 		}
 		// Only a chart on this machine may name files on it.
 		if dir, isFile := strings.CutPrefix(from.repository, "file://"); from.repository == "" || isFile && !local || depth == maxNesting {
-			return nil, fmt.Errorf("chart %s: its dependency %s is not in charts/, and cannot be fetched", ref.name, wanted.Name)
+			return nil, fmt.Errorf("chart %s: its dependency %s is not in charts/, and cannot be fetched", shown(ref.name), wanted.Name)
 		} else if isFile {
 			if from = (reference{name: dir}); !filepath.IsAbs(dir) {
 				from.name = filepath.Join(ref.name, dir)
@@ -84,7 +91,9 @@ func (f fetcher) chart(ctx context.Context, ref reference, depth int) (*chart.Ch
 func (f fetcher) fetch(ctx context.Context, ref reference) (_ *chart.Chart, local bool, err error) {
 	var data []byte
 	_, notLocal := os.Stat(ref.name)
-	switch {
+	switch address := cmp.Or(ref.repository, ref.name) + "/"; {
+	case strings.HasPrefix(address, "oci://") && strings.Contains(strings.Split(address, "/")[2], "@"):
+		err = errors.New("a registry's address cannot hold a password; use `operon login`")
 	case strings.HasPrefix(ref.repository, "oci://"):
 		data, err = f.fromRegistry(ctx, strings.TrimSuffix(ref.repository, "/")+"/"+ref.name, ref.version)
 	case ref.repository != "":
@@ -244,12 +253,12 @@ func fromRepository(ctx context.Context, ref reference) ([]byte, error) {
 			URLs            []string
 		}
 	}
-	if err := manifest.Unmarshal(base.Redacted(), data, &index); err != nil {
+	if err := manifest.Unmarshal(shown(base.String()), data, &index); err != nil {
 		return nil, err
 	}
 	entries := index.Entries[ref.name]
 	if len(entries) == 0 {
-		return nil, fmt.Errorf("%s does not list it", base.Redacted())
+		return nil, fmt.Errorf("%s does not list it", shown(base.String()))
 	}
 	var versions []string
 	for _, entry := range entries {
@@ -261,11 +270,11 @@ func fromRepository(ctx context.Context, ref reference) ([]byte, error) {
 	}
 	location, err := base.Parse(cmp.Or(entries[i].URLs...))
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%s lists it at an address that is not a URL", shown(base.String()))
 	}
 	data, err = r.get(ctx, location.String())
 	if digest := strings.TrimPrefix(entries[i].Digest, "sha256:"); err == nil && digest != "" && digest != fmt.Sprintf("%x", sha256.Sum256(data)) {
-		return nil, fmt.Errorf("%s does not have the digest that the repository's index gives", location.Redacted())
+		return nil, fmt.Errorf("%s does not have the digest that the repository's index gives", shown(location.String()))
 	}
 	return data, err
 }
@@ -273,7 +282,7 @@ func fromRepository(ctx context.Context, ref reference) ([]byte, error) {
 func (r repository) get(ctx context.Context, location string) ([]byte, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, location, nil)
 	if err != nil {
-		return nil, err
+		return nil, errors.New("its address is not a URL; escape what is special in a password, as in %2F")
 	}
 	// An index may point anywhere, but the password is for the repository alone.
 	if own, err := url.Parse(r.URL); err == nil && r.Username != "" && own.Scheme == request.URL.Scheme && own.Host == request.URL.Host {
@@ -288,11 +297,11 @@ func (r repository) get(ctx context.Context, location string) ([]byte, error) {
 	defer own.CloseIdleConnections()
 	response, err := (&http.Client{Transport: own}).Do(request)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("get %s: %w", shown(location), errors.Unwrap(err))
 	}
 	data, err := readAll(response.Body)
 	if response.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("get %s: %s", request.URL.Redacted(), response.Status)
+		return nil, fmt.Errorf("get %s: %s", shown(location), response.Status)
 	}
 	return data, err
 }

@@ -51,20 +51,25 @@ func TestChartsComeFromEverySource(t *testing.T) {
 		must(0, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o644))
 	}
 	t.Setenv("HELM_REPOSITORY_CONFIG", filepath.Join(dir, "repositories.yaml"))
+	login := func(user string) string { return strings.Replace(server.URL, "://", "://"+user+"@", 1) }
 
 	for ref, want := range map[reference]string{
-		{name: filepath.Join(dir, "app-1.0.0.tgz")}:                "1.0.0 with 0",
-		{name: server.URL + "/app-1.0.0.tgz"}:                      "1.0.0 with 0",
-		{name: "app", repository: server.URL}:                      "1.2.0+b with 0",
-		{name: "team/app", version: "2.0.0-rc.1"}:                  "2.0.0-rc.1 with 0",
-		{name: "oci://" + host + "/app"}:                           "1.2.0+b with 0",
-		{name: "oci://" + host + "/app:1.0.0"}:                     "1.0.0 with 0",
-		{name: filepath.Join(dir, "parent")}:                       "4.0.0 with 2",
-		{name: "team/forged"}:                                      "does not have the digest",
-		{name: "team/app", version: "3"}:                           "no version matches 3",
-		{name: "other/app"}:                                        "helm repo add",
-		{name: "./absent"}:                                         "no such file",
-		{name: filepath.Join(dir, "app-1.0.0.tgz"), version: "^2"}: "no version matches",
+		{name: filepath.Join(dir, "app-1.0.0.tgz")}:                 "1.0.0 with 0",
+		{name: server.URL + "/app-1.0.0.tgz"}:                       "1.0.0 with 0",
+		{name: "app", repository: server.URL}:                       "1.2.0+b with 0",
+		{name: "team/app", version: "2.0.0-rc.1"}:                   "2.0.0-rc.1 with 0",
+		{name: "oci://" + host + "/app"}:                            "1.2.0+b with 0",
+		{name: "oci://" + host + "/app:1.0.0"}:                      "1.0.0 with 0",
+		{name: filepath.Join(dir, "parent")}:                        "4.0.0 with 2",
+		{name: "team/forged"}:                                       "does not have the digest",
+		{name: "team/app", version: "3"}:                            "no version matches 3",
+		{name: "other/app"}:                                         "helm repo add",
+		{name: login("me:sesame") + "/absent.tgz?signature=sesame"}: server.URL + "/absent.tgz: 404",
+		{name: login("me:open/sesame") + "/app-1.0.0.tgz"}:          "not a URL",
+		{name: "absent", repository: login("sesame")}:               "does not list it",
+		{name: "oci://me:sesame@" + host + "/app"}:                  "operon login",
+		{name: "./absent"}:                                          "no such file",
+		{name: filepath.Join(dir, "app-1.0.0.tgz"), version: "^2"}:  "no version matches",
 	} {
 		c, err := f.chart(t.Context(), ref, 0)
 		got := fmt.Sprint(err)
@@ -72,7 +77,7 @@ func TestChartsComeFromEverySource(t *testing.T) {
 			got = fmt.Sprint(c.Metadata.Version, " with ", len(c.Dependencies()))
 			must(inspect(c))
 		}
-		if !strings.Contains(got, want) {
+		if !strings.Contains(got, want) || strings.Contains(got, "sesame") {
 			t.Errorf("%+v: got %s, want %s", ref, got, want)
 		}
 	}
