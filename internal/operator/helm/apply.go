@@ -2,8 +2,10 @@ package helm
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -38,11 +40,7 @@ func (j *job) apply(ctx context.Context, earlier, wanted []*object, how write) (
 			return nil, err
 		}
 		j.watchKind(ctx, o.mapping, o.GetNamespace())
-		var before *unstructured.Unstructured
-		if found := find(earlier, o.identity()); found != nil {
-			before = found.Unstructured
-		}
-		live, _, err := j.put(ctx, before, o, how)
+		live, _, err := j.put(ctx, find(earlier, o.identity()), o, how)
 		if err != nil {
 			return nil, err
 		}
@@ -61,7 +59,7 @@ func (j *job) awaitKind(ctx context.Context, o *object, siblings []*object) (err
 }
 
 // put writes one object, and returns it as it then is.
-func (j *job) put(ctx context.Context, before *unstructured.Unstructured, o *object, how write) (live *unstructured.Unstructured, changed bool, err error) {
+func (j *job) put(ctx context.Context, before, o *object, how write) (live *unstructured.Unstructured, changed bool, err error) {
 	client := j.client(o.mapping, o.GetNamespace())
 	create := func() (*unstructured.Unstructured, error) {
 		if err := j.mayWriteNow(ctx, o, how); err != nil {
@@ -84,7 +82,7 @@ func (j *job) put(ctx context.Context, before *unstructured.Unstructured, o *obj
 	if err := j.claim(live); err != nil {
 		return nil, false, refused{err}
 	}
-	patchType, patch, err := patchFor(before, o.Unstructured, live)
+	patchType, patch, err := patchFor(before, o, live)
 	if err != nil || patch == nil {
 		return live, false, failed("compare", o, err)
 	}
@@ -120,20 +118,16 @@ func failed(verb string, o fmt.Stringer, err error) error {
 }
 
 // rehearse finds, with nothing changed, what is sure to stop an upgrade. Other faults may be gone when an object's turn comes.
-func (j *job) rehearse(ctx context.Context, earlier, wanted []*object, how write, hooksFirst bool) error {
+func (j *job) rehearse(ctx context.Context, earlier, wanted []*object, how write) error {
 	how.dryRun = []string{metav1.DryRunAll}
 	definesKinds := slices.ContainsFunc(wanted, func(o *object) bool { return o.kind() == helmproject.CRDKind })
 	for _, o := range wanted {
-		var before *unstructured.Unstructured
-		if found := find(earlier, o.identity()); found != nil {
-			before = found.Unstructured
-		}
+		before := find(earlier, o.identity())
 		if o.mapping == nil || before != nil && sameContent(before.Object, o.Object) {
 			continue
 		}
 		_, _, err := j.put(ctx, before, o, how)
-		_, foreign := err.(refused) //nolint:errorlint // put returns it as it is.
-		if !hooksFirst && (foreign || !definesKinds && (apierrors.IsInvalid(err) || apierrors.IsBadRequest(err))) {
+		if errors.As(err, &refused{}) || !definesKinds && (apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)) {
 			return err
 		}
 	}
@@ -159,6 +153,6 @@ func (j *job) prune(ctx context.Context, earlier, wanted []*object) error {
 func (j *job) reportKept(names []string) {
 	const perEvent = 12
 	for some := range slices.Chunk(slices.Compact(slices.Sorted(slices.Values(names))), perEvent) {
-		j.pass.Eventf(corev1.EventTypeNormal, "ObjectsKept", "Not deleted, as they may hold data: %s", joinNames(some))
+		j.pass.Eventf(corev1.EventTypeNormal, "ObjectsKept", "Not deleted, as they may hold data: %s", strings.Join(some, ", "))
 	}
 }

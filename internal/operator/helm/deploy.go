@@ -65,8 +65,9 @@ func (j *job) deploy(ctx context.Context, h *history, resume bool) error {
 		return err
 	}
 	how := write{fresh: len(*h) == 0, force: p == upgrade && j.annotated(upgradeForceAnnotation)}
-	if p == upgrade {
-		if err := j.rehearse(ctx, earlier, wanted, how, len(hooksFor(next, p.pre)) > 0); err != nil {
+	// A hook may clear away what a rehearsal would stop at.
+	if p == upgrade && len(hooksFor(next, p.pre)) == 0 {
+		if err := j.rehearse(ctx, earlier, wanted, how); err != nil {
 			return err
 		}
 	}

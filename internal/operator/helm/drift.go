@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	release "helm.sh/helm/v4/pkg/release/v1"
@@ -165,7 +166,7 @@ func (j *job) repair(ctx context.Context, r *record) error {
 	}
 	if repaired != nil {
 		j.repairs++
-		j.pass.Eventf(corev1.EventTypeNormal, "DriftRepaired", "Restored %s", joinNames(repaired))
+		j.pass.Eventf(corev1.EventTypeNormal, "DriftRepaired", "Restored %s", strings.Join(repaired, ", "))
 	}
 	j.remember(r, states)
 	return errors.Join(faults...)

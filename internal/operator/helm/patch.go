@@ -17,7 +17,7 @@ import (
 
 // patchFor returns the patch that gives an object what the chart wants and takes away what it wanted before, or nil
 // if there is nothing to do. What others have added stays. With no before, as in a repair, nothing is taken away.
-func patchFor(before, wanted, live *unstructured.Unstructured) (types.PatchType, []byte, error) {
+func patchFor(before, wanted *object, live *unstructured.Unstructured) (types.PatchType, []byte, error) {
 	modified := withoutBlanks(wanted.Object, false)
 	original := modified
 	if before != nil {

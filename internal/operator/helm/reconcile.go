@@ -3,7 +3,6 @@ package helm
 import (
 	"context"
 	"errors"
-	"time"
 
 	releasecommon "helm.sh/helm/v4/pkg/release/common"
 )
@@ -91,6 +90,3 @@ func (j *job) release(ctx context.Context, h *history) error {
 	}
 	return nil
 }
-
-// pollInterval is how often workloads are looked at until they are ready, if nothing watches them.
-const pollInterval = 5 * time.Second

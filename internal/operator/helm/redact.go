@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"sort"
 	"strings"
@@ -22,8 +23,18 @@ const (
 	maxManifest = 512 << 10
 )
 
+// Secrets also hold names, such as "admin" under admin-user, which occur all over a release as ordinary words.
+var (
+	nameKey       = regexp.MustCompile(`((^|[-_.])(?i:user|username|host|hostname|database|db|name|namespace|type)|[a-z](User|Username|Host|Database|Name))$`)
+	credentialKey = regexp.MustCompile(`(?i)pass|pwd|secret|token|key|cred`)
+	ordinaryWord  = regexp.MustCompile(`^[a-z]+([-_.][a-z]+)*$`)
+)
+
 // redactor keeps the data of Secrets out of what others may read.
-type redactor struct{ data map[string]bool }
+type redactor struct {
+	// data is true for each text whose copies are hidden too.
+	data map[string]bool
+}
 
 func isSecret(content map[string]any) bool {
 	return content["kind"] == "Secret" && content["apiVersion"] == "v1"
@@ -44,13 +55,15 @@ func (r *redactor) learn(content map[string]any) {
 	}
 	for _, field := range []string{"data", "stringData"} {
 		values, _ := content[field].(map[string]any)
-		for _, value := range values {
+		for key, value := range values {
 			text := fmt.Sprint(value)
-			r.data[text] = true
+			encoded := base64.StdEncoding.EncodeToString([]byte(text))
 			if decoded, err := base64.StdEncoding.DecodeString(text); err == nil && field == "data" {
-				r.data[string(decoded)], r.data[strings.TrimSpace(string(decoded))] = true, true
-			} else {
-				r.data[base64.StdEncoding.EncodeToString([]byte(text))] = true
+				text, encoded = string(decoded), text
+			}
+			isName := nameKey.MatchString(key) && !credentialKey.MatchString(key) && ordinaryWord.MatchString(text)
+			for _, form := range []string{text, strings.TrimSpace(text), encoded} {
+				r.data[form] = r.data[form] || !isName && len(form) >= minSecret && form != redacted
 			}
 		}
 	}
@@ -69,7 +82,7 @@ func (r *redactor) holds(text string) bool {
 func (r *redactor) hide(text string) string {
 	var pairs []string
 	for _, secret := range slices.SortedFunc(maps.Keys(r.data), func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) }) {
-		if len(secret) >= minSecret && secret != redacted {
+		if r.data[secret] {
 			pairs = append(pairs, secret, redacted)
 		}
 	}
@@ -134,8 +147,8 @@ func (r *redactor) document(text string) string {
 func (r *redactor) hideWithin(value any, changed *bool) any {
 	switch value := value.(type) {
 	case string:
-		for secret := range r.data {
-			if len(secret) >= minSecret && strings.Contains(value, secret) {
+		for secret, hidden := range r.data {
+			if hidden && strings.Contains(value, secret) {
 				*changed = true
 				return r.hide(value)
 			}

@@ -3,6 +3,7 @@ package helm
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -86,12 +87,10 @@ func claimsOf(o *unstructured.Unstructured) (names []string) {
 	return names
 }
 
-func joinNames(names []string) string { return strings.Join(names, ", ") }
-
 // uninstall removes all that the resource made. The records go last, so that it can be repeated.
 func (j *job) uninstall(ctx context.Context) error {
 	h, err := j.readHistory(ctx)
-	if _, conflict := err.(refused); err != nil && !conflict { //nolint:errorlint // readHistory returns it as it is.
+	if err != nil && !errors.As(err, &refused{}) {
 		return err
 	}
 	var known []*object

@@ -53,19 +53,29 @@ func newRuntime(s *server, w helmproject.Watch, o Options, fallbackDir string) (
 	}
 	r.chartDigest = digest.Sum(nil)
 	for _, key := range slices.Sorted(maps.Keys(w.OverrideValues)) {
-		var value strings.Builder
-		t, err := template.New(key).Funcs(sprig.TxtFuncMap()).Parse(os.ExpandEnv(w.OverrideValues[key]))
-		if err == nil {
-			err = t.Execute(&value, nil)
-		}
-		if r.overrides[key] = value.String(); err == nil {
-			err = strvals.ParseIntoString(key+"="+value.String(), r.overrideValues)
-		}
-		if err != nil {
+		if r.overrides[key], err = override(key, w.OverrideValues[key], r.overrideValues); err != nil {
 			return nil, w.Source.Errorf("overrideValues: %s: %w", key, err)
 		}
 	}
 	return r, nil
+}
+
+// override expands a value and sets it.
+func override(key, text string, into map[string]any) (string, error) {
+	var value strings.Builder
+	expanded := os.ExpandEnv(text)
+	t, err := template.New(key).Funcs(sprig.TxtFuncMap()).Parse(expanded)
+	if err == nil {
+		err = t.Execute(&value, nil)
+	}
+	if err == nil {
+		err = strvals.ParseIntoString(key+"="+value.String(), into)
+	}
+	// The cause quotes the value, and one from the environment may be a password.
+	if err != nil && (expanded != text || value.Len() > 0 && value.String() != text) {
+		err = fmt.Errorf(`what %s expands to is not a valid template and --set-string value; write a comma in it as \,`, text)
+	}
+	return value.String(), err
 }
 
 // job is one pass over one resource.

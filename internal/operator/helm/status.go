@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"hash/fnv"
 	"strings"
+	"time"
 
 	kstatus "github.com/fluxcd/cli-utils/pkg/kstatus/status"
 	release "helm.sh/helm/v4/pkg/release/v1"
@@ -26,6 +27,9 @@ const (
 	releaseFailed  = "ReleaseFailed"
 	irreconcilable = "Irreconcilable"
 )
+
+// pollInterval is how often workloads are looked at until they are ready, if nothing watches them.
+const pollInterval = 5 * time.Second
 
 // failure is an error and the condition that shows it.
 type failure struct {
