@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -128,8 +129,12 @@ spec:
 	s.must(o.cmd.Start())
 	t.Cleanup(func() {
 		_ = o.cmd.Process.Signal(os.Interrupt)
-		if err := o.cmd.Wait(); err != nil || t.Failed() {
-			text, _ := os.ReadFile(log.Name())
+		err := o.cmd.Wait()
+		text, _ := os.ReadFile(log.Name())
+		if line := regexp.MustCompile(`"reconcileID".*"namespace":.*"job"`).Find(text); line != nil {
+			t.Errorf("a line of the log repeats a key: %s", line)
+		}
+		if err != nil || t.Failed() {
 			t.Errorf("the operator ended with %v:\n%s", err, text)
 		}
 		log.Close()

@@ -82,7 +82,7 @@ func (r *reconciler) run(ctx context.Context, pass *operator.Pass, what content.
 		return nil, fmt.Errorf("keep the run's output: %w", err)
 	}
 	defer output.Close()
-	log := logr.FromContextOrDiscard(ctx).WithValues("gvk", r.watch.GVK().String(), "name", pass.Resource.GetName(), "namespace", pass.Resource.GetNamespace(), "job", output.job)
+	log := logr.FromContextOrDiscard(ctx).WithValues("gvk", r.watch.GVK().String(), "job", output.job)
 
 	var requeue atomic.Int64
 	tasks := &modules.Run{Metrics: r.metrics, Requeue: func(after time.Duration) { requeue.Store(int64(after)) }}
