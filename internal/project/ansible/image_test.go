@@ -1,6 +1,8 @@
 package ansible
 
 import (
+	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
@@ -10,6 +12,20 @@ import (
 	"operon.dev/operon/internal/project/plugin"
 	"operon.dev/operon/internal/testenv"
 )
+
+func TestARequirementsPasswordIsNotShown(t *testing.T) {
+	testenv.Tool(t, "ansible-galaxy")
+	server := httptest.NewServer(http.NotFoundHandler())
+	defer server.Close()
+	place := strings.Replace(server.URL, "://", "://me:sesame@", 1) + "/a.tar.gz"
+	_, err := install(t.Context(), newProject(t, map[string]string{"a": ""}), home.At(t.TempDir()), requirements{Collections: []any{map[string]any{"name": place, "type": "url", "token": "sesame"}}})
+	if err == nil || strings.Contains(err.Error(), "sesame") || !strings.Contains(err.Error(), server.URL+"/a.tar.gz") {
+		t.Errorf("got %v", err)
+	}
+	if !unneeded.MatchString("collections/ansible_collections/acme.a-1.0.0.info") {
+		t.Error("the record of where a collection came from would go into the image")
+	}
+}
 
 func TestImageHoldsTheRequiredCollections(t *testing.T) {
 	testenv.Tool(t, "ansible-playbook")

@@ -139,6 +139,9 @@ func allows(versions, version string) bool {
 	return rangeErr == nil && err == nil && within(parsed)
 }
 
+// credentials matches the user and password of a URL, and an entry's token.
+var credentials = regexp.MustCompile(`(://)[^/\s"]*@|("token":")[^"]*`)
+
 // install has ansible-galaxy lay requirements out as in the image's home. What comes from afar is fetched once.
 func install(ctx context.Context, p *project.Project, h home.Home, r requirements) (dir string, err error) {
 	text, _ := json.Marshal(r) // It came from JSON.
@@ -174,13 +177,14 @@ func install(ctx context.Context, p *project.Project, h home.Home, r requirement
 	cmd.Dir, cmd.Env = p.Dir, append(os.Environ(), "ANSIBLE_COLLECTIONS_SCAN_SYS_PATH=false",
 		"ANSIBLE_COLLECTIONS_PATH="+filepath.Join(tree, ".ansible", "collections"), "ANSIBLE_ROLES_PATH="+filepath.Join(tree, "roles"))
 	if out, err := cmd.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("%s: this machine's Ansible lacks %s, and ansible-galaxy could not install it: %w\n%s", requirementsFile, text, err, out)
+		return "", fmt.Errorf("%s: this machine's Ansible lacks %s, and ansible-galaxy could not install it: %w\n%s",
+			requirementsFile, credentials.ReplaceAll(text, []byte("$1$2")), err, credentials.ReplaceAll(out, []byte("$1$2")))
 	}
 	return dir, errors.Join(os.RemoveAll(dir), os.Rename(tree, dir))
 }
 
-// unneeded matches what a collection holds for people, or from the time of its installation.
-var unneeded = regexp.MustCompile(`(^|/)(__pycache__|\.galaxy_install_info|ansible_collections/\w+/\w+/(tests|docs|changelogs))$`)
+// unneeded matches what a collection holds for people, or from its installation, such as the server's URL and password.
+var unneeded = regexp.MustCompile(`(^|/)(__pycache__|\.galaxy_install_info|ansible_collections/[^/]+\.info|ansible_collections/\w+/\w+/(tests|docs|changelogs))$`)
 
 // filesOf returns the files under dir, as they are to lie under at.
 func filesOf(dir, at string) (files []image.File, err error) {
