@@ -24,7 +24,7 @@ func (k Plugin) Needs(_ context.Context, p *project.Project) (*infer.Result, err
 		return nil, err
 	}
 	r := &reader{project: p, plurals: plugin.PluralsOf(p)}
-	roles, _ := filepath.Glob(filepath.Join(p.Path("roles"), "*"))
+	roles, _ := filepath.Glob(globOf(filepath.Join(p.Path("roles"), unknown)))
 	playbooks := slices.DeleteFunc(filesUnder(p.Path("playbooks")), func(file string) bool { return !manifest.HasExtension(file) })
 	search := SearchPath{Dir: p.Dir, Roles: []string{"roles"}, Collections: []string{"collections"}}
 	for _, w := range entries {
@@ -111,7 +111,7 @@ func (r *reader) readTasks(file, home string, s scope) error {
 	}
 	dirs := []string{filepath.Join(home, "templates"), filepath.Join(home, "files"), home, filepath.Dir(file)}
 	if list != nil && list.Kind == yaml.SequenceNode {
-		taskFile{name: r.name(file), lines: strings.Split(text, "\n"), dirs: dirs}.tasksIn(list, s, r.judge)
+		taskFile{name: r.name(file), lines: strings.Split(text, "\n"), dirs: dirs, visits: map[*yaml.Node]int{}}.tasksIn(list, s, r.judge)
 	}
 	r.readLookups(r.name(file), text, s)
 	return nil

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"operon.dev/operon/internal/project"
+	"operon.dev/operon/internal/project/plugin"
 	"operon.dev/operon/internal/rbac"
 	"operon.dev/operon/internal/rbac/infer"
 )
@@ -17,7 +18,7 @@ const watchesFile = "- {group: example.com, version: v1, kind: App, role: app}\n
 
 func newProject(t *testing.T, files map[string]string) *project.Project {
 	t.Helper()
-	p := &project.Project{Dir: t.TempDir()}
+	p := &project.Project{Dir: filepath.Join(t.TempDir(), "my app [old]")}
 	for name, content := range files {
 		if err := os.MkdirAll(filepath.Dir(p.Path(name)), 0o755); err != nil {
 			t.Fatal(err)
@@ -71,6 +72,8 @@ items:
 			files: map[string]string{"defaults/main.yml": "api: networking.k8s.io/v1"}, want: []string{"list ingresses (networking.k8s.io)"}, unknown: "the API group of the Tunnel"},
 		{name: "kubectl", tasks: "- command: kubectl get nodes\n- command: ls", unknown: "roles/app/tasks/main.yml:1: the task runs kubectl"},
 		{name: "a covered task", tasks: "- name: A # " + infer.CoveredMarker + "\n  command: kubectl get nodes"},
+		{name: "blocks that hold each other", tasks: "- &a {block: [{block: [*a]}, {k8s_info: {kind: Pod}}]}", want: []string{"list pods"}},
+		{name: "a block that is used twice", tasks: "- vars: {k: Pod}\n  block: &b\n  - k8s_info: {kind: '{{ k }}'}\n- vars: {k: Node}\n  block: *b", want: []string{"list nodes and pods"}},
 		{name: "a variable that refers to itself", tasks: "- k8s: {kind: '{{ a }}'}", files: map[string]string{"vars/main.yml": "a: x{{ a }}"}, unknown: "the kind"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -112,6 +115,26 @@ func TestPluralsComeFromTheProjectsDefinitions(t *testing.T) {
 	}
 	if rules := result.Rules(infer.Cluster); len(rules) != 1 || !slices.Equal(rules[0].Resources, []string{"boxs", "indexs"}) {
 		t.Errorf("got %v", rules)
+	}
+}
+
+func TestAnOperatorThatWatchesItsOwnNamespaceNeedsNoOther(t *testing.T) {
+	for variable, want := range map[string]string{
+		"valueFrom: {fieldRef: {fieldPath: metadata.namespace}}": "[nodes]", "value: own": "[nodes]", "value: other": "[nodes pods]",
+	} {
+		p := newProject(t, map[string]string{
+			"watches.yaml": watchesFile, "roles/app/tasks/main.yml": "- k8s_info: {kind: Pod}\n- k8s_info: {kind: Node}",
+			"config/default/kustomization.yaml": "resources: [manager.yaml]",
+			"config/default/manager.yaml": `{apiVersion: apps/v1, kind: Deployment, metadata: {name: a, namespace: own},
+spec: {template: {spec: {containers: [{name: manager, env: [{name: WATCH_NAMESPACE, ` + variable + `}]}]}}}}`,
+		})
+		result, err := plugin.Needs(t.Context(), p, Plugin{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if rules := result.Rules(infer.Cluster); fmt.Sprint(rules[0].Resources) != want {
+			t.Errorf("%s: got %v everywhere, want %s", variable, rules, want)
+		}
 	}
 }
 

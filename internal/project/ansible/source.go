@@ -226,14 +226,16 @@ func lookedUpFiles(source string) (names []string) {
 	return names
 }
 
+// globOf returns the pattern in which only what is unknown of a path matches anything.
+var globOf = strings.NewReplacer(unknown, "*", "*", "[*]", "?", "[?]", "[", "[[]").Replace
+
 // findFiles returns the files that a name can mean, from the first of some directories that has any.
 func findFiles(name string, dirs []string) []string {
-	pattern := strings.ReplaceAll(name, unknown, "*")
-	if strings.Trim(pattern, "*") == "" {
+	if strings.ReplaceAll(name, unknown, "") == "" {
 		return nil
 	}
 	for _, dir := range dirs {
-		found, _ := filepath.Glob(SearchPath{Dir: dir}.absolute(pattern))
+		found, _ := filepath.Glob(globOf(SearchPath{Dir: dir}.absolute(name)))
 		found = slices.DeleteFunc(found, func(file string) bool { info, err := os.Stat(file); return err != nil || info.IsDir() })
 		if len(found) > 0 {
 			return found

@@ -31,7 +31,12 @@ type taskFile struct {
 	name  string
 	lines []string
 	dirs  []string
+	// visits counts how often each nested list has been read.
+	visits map[*yaml.Node]int
 }
+
+// maxVisits ends aliases that lead back to a list that they are in, or that multiply it.
+const maxVisits = 32
 
 var (
 	nestedTasks   = []string{"tasks", "pre_tasks", "post_tasks", "handlers", "block", "rescue", "always"}
@@ -43,8 +48,7 @@ func (f taskFile) tasksIn(list *yaml.Node, outer scope, visit func(task)) {
 	for _, node := range items(list) {
 		s := outer.with(field(node, "vars"))
 		for _, nested := range fields(node, nestedTasks...) {
-			// An alias may lead back to a list that it is in. Where it points is read anyway.
-			if nested.Line >= node.Line && nested != list {
+			if f.visits[nested]++; f.visits[nested] <= maxVisits {
 				f.tasksIn(nested, s, visit)
 			}
 		}

@@ -1,9 +1,6 @@
 package helm
 
 import (
-	"slices"
-	"strings"
-
 	chart "helm.sh/helm/v4/pkg/chart/v2"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -17,14 +14,6 @@ var (
 	CRDKind       = schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
 	NamespaceKind = schema.GroupKind{Kind: "Namespace"}
 )
-
-// clusterKinds are the cluster-scoped kinds of Kubernetes, and of popular additions, that no pattern gives away.
-var clusterKinds = strings.Fields(`Namespace Node PersistentVolume ComponentStatus CustomResourceDefinition APIService
-	MutatingWebhookConfiguration ValidatingWebhookConfiguration ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding
-	MutatingAdmissionPolicy MutatingAdmissionPolicyBinding CertificateSigningRequest FlowSchema PriorityLevelConfiguration
-	CSIDriver CSINode VolumeAttachment IPAddress ServiceCIDR PodSecurityPolicy ResourceSlice
-	StorageClass IngressClass PriorityClass RuntimeClass DeviceClass VolumeAttributesClass VolumeSnapshotClass GatewayClass
-	SecurityContextConstraints ConsoleLink ConsolePlugin OAuthClient CiliumClusterwideNetworkPolicy`)
 
 // kinds tells about kinds with no cluster to ask. It has the specs of the chart's own definitions.
 type kinds map[schema.GroupKind]map[string]any
@@ -47,7 +36,7 @@ func (k kinds) clusterScoped(kind schema.GroupKind) bool {
 	if spec, defined := k[kind]; defined {
 		return spec["scope"] == "Cluster"
 	}
-	return slices.Contains(clusterKinds, kind.Kind) || strings.HasPrefix(kind.Kind, "Cluster") && kind.Kind != "Cluster"
+	return plugin.ClusterScoped(kind.Kind)
 }
 
 func (k kinds) resource(kind schema.GroupKind, others plugin.Plurals) string {

@@ -76,6 +76,10 @@ func Needs(ctx context.Context, p *project.Project, plugin Plugin) (*infer.Resul
 	if err != nil {
 		return nil, err
 	}
+	// A generated role is a ClusterRole, since OLM may give the operator other namespaces.
+	if !p.InfersRBAC() && watchesOwnNamespace(deployment) {
+		confine(result.Needs, p, plurals)
+	}
 	at := infer.Position(deployment.Source)
 	if hasFlag(deployment.Object, "--leader-elect") || hasFlag(deployment.Object, "--enable-leader-election") {
 		need(at, infer.OwnNamespace, "the operator elects a leader",
