@@ -63,4 +63,8 @@ func TestBundleIsExtractedIntoAConfigMap(t *testing.T) {
 	if err != nil || !strings.Contains(string(csv), "name: red.v1.0.0") || configMap.Annotations["olm.contentEncoding"] != "gzip+base64" {
 		t.Errorf("got %s, %v with annotations %v", csv, err, configMap.Annotations)
 	}
+	for i, name := range []string{"a:b.yaml", "a-b.yaml"} {
+		u.Write(extract[len(extract)-1]+"/manifests/"+name, "{apiVersion: v1, kind: ConfigMap, metadata: {name: "+"ab"[i:]+"}}")
+	}
+	u.Start("operon", extract...).Fails("would both be stored as a-b.yaml")
 }

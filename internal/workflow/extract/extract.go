@@ -39,13 +39,16 @@ func Run(ctx context.Context, cluster *kube.Cluster, b *bundle.Bundle, options O
 		return fmt.Errorf("%w; create it in namespace %s first", err, cluster.Namespace)
 	}
 	configMap.Data, configMap.BinaryData = map[string]string{}, map[string][]byte{}
-	size := 0
+	size, nameOf := 0, map[string]string{}
 	for name, data := range files {
 		if dir := path.Dir(name); name == bundle.AnnotationsFile || dir != bundle.ManifestsDir && dir != bundle.MetadataDir {
 			continue
 		}
 		key := notInKeys.ReplaceAllString(path.Base(name), "-")
-		if !options.Gzip {
+		if other, taken := nameOf[key]; taken {
+			return fmt.Errorf("%s and %s would both be stored as %s; rename one", min(name, other), max(name, other), key)
+		}
+		if nameOf[key] = name; !options.Gzip {
 			configMap.Data[key] = string(data)
 		} else if data, err = encoding.GzipBase64Encode(data); err != nil {
 			return err
