@@ -17,7 +17,6 @@ import (
 const (
 	TaskStarted = "playbook_on_task_start"
 	TaskOK      = "runner_on_ok"
-	TaskSkipped = "runner_on_skipped"
 	TaskFailed  = "runner_on_failed"
 	Unreachable = "runner_on_unreachable"
 	Finished    = "playbook_on_stats"
