@@ -3,9 +3,9 @@ package catalog
 import (
 	"bytes"
 	"cmp"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	yaml "go.yaml.in/yaml/v2"
 	kubejson "k8s.io/apimachinery/pkg/util/json"
 )

@@ -2,15 +2,14 @@ package catalog
 
 import (
 	"bytes"
+	jsonv1 "encoding/json"
 	stdjson "encoding/json"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"fmt"
 	"hash/crc32"
 	"io"
 	"slices"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-	jsonv1 "github.com/go-json-experiment/json/v1"
 )
 
 // lenient reads JSON as opm does: keys match in any letter case.

@@ -5,12 +5,12 @@ package manifest
 import (
 	"bytes"
 	"encoding/json"
+	"encoding/json/jsontext"
+	fastjson "encoding/json/v2"
 	"errors"
 	"fmt"
 	"io"
 
-	fastjson "github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 	kubejson "k8s.io/apimachinery/pkg/util/json"

@@ -98,6 +98,7 @@ func (r *reconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result
 	r.helpers()
 	r.unstructured(&proxy)
 	r.roles(&proxy)
+	r.language(&proxy)
 	return ctrl.Result{}, nil
 }
 

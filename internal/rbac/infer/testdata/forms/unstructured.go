@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/fluxcd/pkg/ssa"
+	"github.com/fluxcd/cli-utils/pkg/kstatus/polling"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -86,5 +86,5 @@ func unknowns(mgr ctrl.Manager) {
 	c.Delete(ctx, ctx.Value("object").(client.Object))          // unknown
 	c.SubResource(os.Getenv("PART")).Update(ctx, &corev1.Pod{}) // unknown
 	c.Delete(ctx, of(corev1.SchemeGroupVersion.WithKind("*")))  // unknown
-	ssa.NewResourceManager(c, nil, ssa.Owner{})                 // unknown
+	polling.NewStatusPoller(c, nil, polling.Options{})          // unknown
 }
