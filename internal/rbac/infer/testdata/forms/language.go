@@ -10,19 +10,22 @@ import (
 	"operon.dev/operon/internal/rbac/infer/testdata/forms/api"
 )
 
-func (r *reconciler) drop[T client.Object](object T) { r.Delete(ctx, object) }
+func (r *reconciler) drop[T client.Object](object T) {
+	r.Delete(ctx, object) // delete services; delete daemonsets (apps)
+}
 
 // language has generic methods, and literals that name the fields of embedded structs.
 func (r *reconciler) language(proxy *api.Proxy) {
-	r.drop(&appsv1.DaemonSet{}) // delete daemonsets (apps)
+	r.drop(&appsv1.DaemonSet{})
 	drop := r.drop[*corev1.Service]
-	drop(&corev1.Service{}) // delete services
+	drop(&corev1.Service{})
 
 	r.Delete(ctx, &metav1.PartialObjectMetadata{APIVersion: "batch/v1", Kind: "Job"}) // delete jobs (batch)
 
-	r.Create(ctx, &rbacv1.Role{Name: "promoted"}) // create roles (rbac.authorization.k8s.io)
-	r.Create(ctx, binding("Role", "promoted"))    // create rolebindings (rbac.authorization.k8s.io)
+	rules := []rbacv1.PolicyRule{{APIGroups: []string{""}, Resources: []string{"pods"}, Verbs: []string{"get"}}}
+	r.Create(ctx, &rbacv1.Role{Name: "promoted", Rules: rules}) // get pods; create roles (rbac.authorization.k8s.io)
+	r.Create(ctx, binding("Role", "promoted"))                  // create rolebindings (rbac.authorization.k8s.io)
 
 	owner := metav1.NewControllerRef(proxy, api.GroupVersion.WithKind("Proxy"))         // update proxies/finalizers (example.com)
-	r.Update(ctx, &corev1.LimitRange{OwnerReferences: []metav1.OwnerReference{*owner}}) // update and delete limitranges
+	r.Update(ctx, &corev1.LimitRange{OwnerReferences: []metav1.OwnerReference{*owner}}) // delete and update limitranges
 }
