@@ -14,7 +14,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -64,7 +63,7 @@ func newHelmLoad(b *testing.B, side string, size int) *helmLoad {
 	u.Operon("init", "--plugins", "helm", "--project-name", name, "--domain", "example.com", "--group", name, "--version", "v1", "--kind", "Nginx")
 	u.Operon("deploy", "--crds-only")
 	h := &helmLoad{u, b, u.Cluster(), schema.GroupVersionKind{Group: name + ".example.com", Version: "v1", Kind: "Nginx"}, name, size}
-	u.Must(h.cluster.Create(b.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}))
+	u.Must(h.cluster.Create(b.Context(), &corev1.Namespace{Name: name}))
 	return h
 }
 
@@ -158,7 +157,7 @@ func (h *helmLoad) usage(pid int, metricsAddress string) (cpu, requests, peak fl
 
 // drift times the return of a deleted Service.
 func (h *helmLoad) drift() time.Duration {
-	service := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: h.namespace, Name: "r0-nginx"}}
+	service := &corev1.Service{Namespace: h.namespace, Name: "r0-nginx"}
 	started := time.Now()
 	h.Must(h.cluster.Delete(h.b.Context(), service))
 	testenv.Eventually(h.b, func() error { return h.cluster.Get(h.b.Context(), client.ObjectKeyFromObject(service), service) })

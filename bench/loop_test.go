@@ -9,7 +9,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"operon.dev/operon/e2e/harness"
 	"operon.dev/operon/internal/manifest"
@@ -91,8 +90,8 @@ func BenchmarkClusterUp(b *testing.B) {
 				b.StartTimer()
 				u.Operon("cluster", "up")
 				u.Must(u.Cluster().Create(b.Context(), &corev1.Pod{
-					ObjectMeta: metav1.ObjectMeta{Namespace: "default", GenerateName: "first-"},
-					Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "main", Image: "example.com/simulated"}}},
+					Namespace: "default", GenerateName: "first-",
+					Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "main", Image: "example.com/simulated"}}},
 				}))
 			}
 		})

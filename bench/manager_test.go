@@ -245,7 +245,7 @@ func (r *rig) awaitNoPods(options ...client.ListOption) {
 
 func catalogSource(name, ref string) *v1alpha1.CatalogSource {
 	return &v1alpha1.CatalogSource{
-		ObjectMeta: metav1.ObjectMeta{Namespace: catalogNamespace, Name: name},
+		Namespace: catalogNamespace, Name: name,
 		Spec: v1alpha1.CatalogSourceSpec{
 			SourceType: v1alpha1.SourceTypeGrpc, Image: ref, GrpcPodConfig: &v1alpha1.GrpcPodConfig{SecurityContextConfig: v1alpha1.Restricted},
 		},
@@ -268,15 +268,15 @@ func (r *rig) unserve(name string) {
 func (r *rig) subscribe(bundles ...*bundle.Bundle) time.Time {
 	return each(r, bundles, func(b *bundle.Bundle) error {
 		return r.cluster.Create(r.b.Context(), &v1alpha1.Subscription{
-			ObjectMeta: metav1.ObjectMeta{Namespace: operatorNamespace, Name: b.Package},
-			Spec:       &v1alpha1.SubscriptionSpec{Package: b.Package, Channel: b.DefaultChannel, CatalogSource: "all", CatalogSourceNamespace: catalogNamespace},
+			Namespace: operatorNamespace, Name: b.Package,
+			Spec: &v1alpha1.SubscriptionSpec{Package: b.Package, Channel: b.DefaultChannel, CatalogSource: "all", CatalogSourceNamespace: catalogNamespace},
 		})
 	})
 }
 
 func (r *rig) addNamespaces(count int) {
 	each(r, make([]struct{}, count), func(struct{}) error {
-		return r.cluster.Create(r.b.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "tenant-"}})
+		return r.cluster.Create(r.b.Context(), &corev1.Namespace{GenerateName: "tenant-"})
 	})
 }
 

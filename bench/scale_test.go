@@ -46,7 +46,7 @@ func runAtScale(b *testing.B, operators, namespaces int) {
 		n.Must(owned.Parallel(count, func(i int) error { return n.Client.Create(b.Context(), object(i)) }))
 	}
 	create(namespaces, func(i int) client.Object {
-		return &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("tenant-", i)}}
+		return &corev1.Namespace{Name: fmt.Sprint("tenant-", i)}
 	})
 	icon := bundletest.CSV(func(csv *v1alpha1.ClusterServiceVersion) {
 		csv.Spec.Icon = []v1alpha1.Icon{{MediaType: "image/png", Data: strings.Repeat("A", 20_000)}}
@@ -62,8 +62,8 @@ func runAtScale(b *testing.B, operators, namespaces int) {
 	create(operators, func(i int) client.Object {
 		pkg := fmt.Sprint("operator-", i)
 		return &v1alpha1.Subscription{
-			ObjectMeta: metav1.ObjectMeta{Namespace: n.Name, Name: pkg},
-			Spec:       &v1alpha1.SubscriptionSpec{Package: pkg, CatalogSource: c.Name, CatalogSourceNamespace: n.Name},
+			Namespace: n.Name, Name: pkg,
+			Spec: &v1alpha1.SubscriptionSpec{Package: pkg, CatalogSource: c.Name, CatalogSourceNamespace: n.Name},
 		}
 	})
 	for i := range operators {

@@ -40,7 +40,7 @@ func BenchmarkSoak(b *testing.B) {
 	c, rounds := u.Cluster(), 0
 	round := func() {
 		rounds++
-		namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("soak-", rounds)}}
+		namespace := &corev1.Namespace{Name: fmt.Sprint("soak-", rounds)}
 		for _, command := range []string{"run bundle ./1.0.0", "run bundle-upgrade ./2.0.0", "rollback soak", "cleanup soak --delete-all"} {
 			u.Operon(append(strings.Fields(command), "-n", namespace.Name)...)
 		}

@@ -6,7 +6,6 @@ import (
 
 	"github.com/operator-framework/api/pkg/encoding"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"operon.dev/operon/e2e/harness"
@@ -16,7 +15,7 @@ import (
 
 // namespaceForPods makes a namespace, and waits until pods may be created in it.
 func namespaceForPods(u *harness.User) string {
-	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "bundle-"}}
+	namespace := &corev1.Namespace{GenerateName: "bundle-"}
 	u.Must(u.Cluster().Create(u.T.Context(), namespace))
 	testenv.Eventually(u.T, func() error {
 		return u.Cluster().Get(u.T.Context(), client.ObjectKey{Namespace: namespace.Name, Name: "default"}, &corev1.ServiceAccount{})
@@ -53,7 +52,7 @@ func TestScorecardDoesNotPassASimulatedTest(t *testing.T) {
 func TestBundleIsExtractedIntoAConfigMap(t *testing.T) {
 	t.Parallel()
 	u := harness.SharedUser(t)
-	configMap := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "unpacked", Namespace: namespaceForPods(u)}}
+	configMap := &corev1.ConfigMap{Name: "unpacked", Namespace: namespaceForPods(u)}
 	u.Must(u.Cluster().Create(t.Context(), configMap))
 	extract := []string{"catalog", "alpha", "bundle", "extract", "-z", "-c", configMap.Name, "-n", configMap.Namespace, "-m", bundletest.Dir(t, bundletest.New(t, "red", "1.0.0"))}
 	u.Start("operon", append(extract, "--datalimit", "10")...).Fails("the limit is 10")

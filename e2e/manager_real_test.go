@@ -53,7 +53,7 @@ func converting(s *shop) []stage {
 	program, err := gobuild.Build(s.T.Context(), gobuild.Options{Home: s.Home, Dir: filepath.Join(testenv.Root(), "e2e", "testdata", "converter")})
 	operator := s.push("converter:latest", program, err)
 	probed := bundletest.Deployment(func(spec *appsv1.DeploymentSpec) {
-		spec.Template.Spec.Containers[0].ReadinessProbe = &corev1.Probe{PeriodSeconds: 1, ProbeHandler: corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Port: intstr.FromInt32(8081)}}}
+		spec.Template.Spec.Containers[0].ReadinessProbe = &corev1.Probe{PeriodSeconds: 1, HTTPGet: &corev1.HTTPGetAction{Port: intstr.FromInt32(8081)}}
 	})
 	s.publish(
 		bundletest.New(s.T, s.name, "1.0.0", bundletest.Image(operator, gobuild.ManagerPath), probed, bundletest.Owns(s.widgets("v1:size")),
@@ -195,7 +195,7 @@ func TestRealClusterDeletesNamespacesWithoutItsLeaderOrManager(t *testing.T) {
 		t.Helper()
 		ctx, cancel := context.WithTimeout(t.Context(), testenv.Patience)
 		defer cancel()
-		namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}
+		namespace := &corev1.Namespace{Name: name}
 		s.Must(s.cluster.Delete(ctx, namespace))
 		s.Must(s.cluster.AwaitGone(ctx, namespace))
 	}

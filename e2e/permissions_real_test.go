@@ -9,7 +9,6 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -31,9 +30,9 @@ func TestRealClusterEveryCallFormAsAPod(t *testing.T) {
 	image := strings.TrimSpace(u.Operon("build", everyCallDir(), "--tag", u.Registry()+"/everycall:1", "--push", "--use-http"))
 	newAccount(u, namespace, inferred.Rules(infer.Cluster), inferred.Rules(infer.OwnNamespace))
 	cluster := u.Cluster()
-	u.Must(cluster.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "start", Namespace: namespace}}))
+	u.Must(cluster.Create(ctx, &corev1.ConfigMap{Name: "start", Namespace: namespace}))
 	u.Must(cluster.Create(ctx, &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Name: "operator", Namespace: namespace, Labels: map[string]string{"control-plane": "controller-manager"}},
+		Name: "operator", Namespace: namespace, Labels: map[string]string{"control-plane": "controller-manager"},
 		Spec: corev1.PodSpec{
 			ServiceAccountName: "operator", RestartPolicy: corev1.RestartPolicyNever,
 			Containers: []corev1.Container{{Name: "manager", Image: image, Args: []string{"0"}, Env: []corev1.EnvVar{{Name: "POD_NAMESPACE", Value: namespace}}}},

@@ -13,7 +13,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -31,7 +30,7 @@ func TestAnyClusterInferredRoleFitsEveryCallForm(t *testing.T) {
 	user.Run("go", "build", "-C", everyCallDir(), "-ldflags=-s", "-o", user.Path("operator"))
 
 	gate, operator := newPermissionGate(user, "every-call", inferred.Rules(infer.Cluster), inferred.Rules(infer.OwnNamespace))
-	user.Must(gate.cluster.Create(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "start", Namespace: gate.namespace}}))
+	user.Must(gate.cluster.Create(t.Context(), &corev1.ConfigMap{Name: "start", Namespace: gate.namespace}))
 	metrics := unusedAddress(user)
 	process := operator.Start(user.Path("operator"), metrics)
 	scrapeAsOperator(gate, metrics)
@@ -74,7 +73,7 @@ func TestAnyClusterInferredRoleFitsTheExample(t *testing.T) {
 			return withOutput(gate.cluster.Patch(ctx, object, client.RawPatch(types.MergePatchType, []byte(text))), process)
 		})
 	}
-	service := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Name: sample.GetName(), Namespace: gate.namespace}}
+	service := &corev1.Service{Name: sample.GetName(), Namespace: gate.namespace}
 	patch(service, `{"spec": {"selector": {"drift": "yes"}}}`)
 	patch(sample, `{"spec": {"size": 1}}`)
 	testenv.Eventually(t, func() error {

@@ -77,7 +77,7 @@ func TestScaffoldedOperatorAsAProcess(t *testing.T) {
 
 	cluster := u.Cluster()
 	token := func(name string) string {
-		account, request := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: "process-a"}}, &authenticationv1.TokenRequest{}
+		account, request := &corev1.ServiceAccount{Name: name, Namespace: "process-a"}, &authenticationv1.TokenRequest{}
 		u.Must(cluster.Create(t.Context(), account))
 		u.Must(cluster.SubResource("token").Create(t.Context(), account, request))
 		return request.Status.Token

@@ -102,7 +102,7 @@ func (s *shop) publish(bundles ...*bundle.Bundle) {
 		artifact, err = servable.Build(s.T.Context(), s.catalog, servable.Options{Home: s.Home})
 	}
 	source := &v1alpha1.CatalogSource{
-		ObjectMeta: metav1.ObjectMeta{Namespace: s.catalogNamespace, Name: s.name},
+		Namespace: s.catalogNamespace, Name: s.name,
 		Spec: v1alpha1.CatalogSourceSpec{
 			SourceType: v1alpha1.SourceTypeGrpc, Image: s.push("catalog:latest", artifact, err),
 			GrpcPodConfig: &v1alpha1.GrpcPodConfig{SecurityContextConfig: v1alpha1.Restricted},
@@ -120,7 +120,7 @@ func (s *shop) apply(objects ...manifest.Object) {
 
 func (s *shop) makeNamespace(name string) {
 	s.T.Helper()
-	s.apply(install.Built(corev1.SchemeGroupVersion.WithKind("Namespace"), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}))
+	s.apply(install.Built(corev1.SchemeGroupVersion.WithKind("Namespace"), &corev1.Namespace{Name: name}))
 }
 
 // operon starts a command in the shop's namespace.

@@ -15,7 +15,6 @@ import (
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/tools/clientcmd"
@@ -136,7 +135,7 @@ func TestAnyClusterUpInstallsUpgradesAndRemoves(t *testing.T) {
 	}
 
 	// From here on the cluster itself refuses a pod below the restricted level.
-	d.Must(d.Cluster().Patch(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: d.namespace()}},
+	d.Must(d.Cluster().Patch(t.Context(), &corev1.Namespace{Name: d.namespace()},
 		client.RawPatch(client.Merge.Type(), []byte(`{"metadata":{"labels":{"pod-security.kubernetes.io/enforce":"restricted"}}}`))))
 	d.Edit(dooController, dooMessage, "Edited and upgraded")
 	d.Up().Succeeds("doo.v0.0.2 is running", "Edited and upgraded")

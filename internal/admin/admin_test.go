@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"operon.dev/operon/internal/bundle/bundletest"
@@ -20,7 +19,7 @@ import (
 
 func TestMatchPutsNamesBeforeKeywordsAndSummaries(t *testing.T) {
 	listed := func(name, summary string, keywords ...string) Package {
-		return PackageOf(&packageapi.PackageManifest{ObjectMeta: metav1.ObjectMeta{Name: name}, Status: packageapi.PackageStatus{
+		return PackageOf(&packageapi.PackageManifest{Name: name, Status: packageapi.PackageStatus{
 			Channels: []packageapi.Channel{{CurrentCSVDesc: packageapi.Description{Description: summary, Keywords: keywords}}},
 		}})
 	}

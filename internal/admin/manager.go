@@ -13,7 +13,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"operon.dev/operon/internal/kube"
@@ -183,8 +182,8 @@ func UninstallManager(ctx context.Context, cluster *kube.Cluster, namespace stri
 		return changes, err
 	}
 	own := []client.Object{
-		&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: manifests.Name + "-ca"}},
-		&coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: manifests.Name}},
+		&corev1.Secret{Namespace: namespace, Name: manifests.Name + "-ca"},
+		&coordinationv1.Lease{Namespace: namespace, Name: manifests.Name},
 	}
 	more, err := cluster.DeleteAll(ctx, own, dryRun)
 	return append(changes, more...), err

@@ -94,7 +94,7 @@ func Place(ctx context.Context, cluster *kube.Cluster, namespace, pkg string, cs
 			return placement, fmt.Errorf("OperatorGroup %s/%s does not fit: %w; choose another namespace with --namespace", namespace, group.Name, err)
 		}
 	} else if found, err := cluster.Find(ctx, client.ObjectKey{Name: namespace}, &corev1.Namespace{}); err == nil && !found {
-		placement.Objects = append(placement.Objects, install.Built(corev1.SchemeGroupVersion.WithKind("Namespace"), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}))
+		placement.Objects = append(placement.Objects, install.Built(corev1.SchemeGroupVersion.WithKind("Namespace"), &corev1.Namespace{Name: namespace}))
 	}
 	if err := wanted.CheckInstallModes(csv); err != nil {
 		return placement, fmt.Errorf("%w; choose a mode that it supports with --install-mode", err)

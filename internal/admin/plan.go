@@ -10,7 +10,6 @@ import (
 
 	"al.essio.dev/pkg/shellescape"
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -95,7 +94,7 @@ func (p *Plan) record(ctx context.Context, cluster *kube.Cluster, sub *v1alpha1.
 			p.Changes = append(p.Changes, change)
 		}
 	}
-	shown := &v1alpha1.Subscription{ObjectMeta: metav1.ObjectMeta{Namespace: sub.Namespace, Name: sub.Name, Labels: sub.Labels, Annotations: sub.Annotations}, Spec: sub.Spec}
+	shown := &v1alpha1.Subscription{Namespace: sub.Namespace, Name: sub.Name, Labels: sub.Labels, Annotations: sub.Annotations, Spec: sub.Spec}
 	p.Objects = append(p.Objects, install.Built(v1alpha1.SchemeGroupVersion.WithKind(v1alpha1.SubscriptionKind), shown))
 	if p.operator.Subscription == nil {
 		p.Changes = append(p.Changes, cluster.Change(kube.Created, sub))

@@ -8,7 +8,6 @@ import (
 
 	"github.com/operator-framework/api/pkg/lib/version"
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"operon.dev/operon/internal/bundle"
@@ -89,8 +88,8 @@ func after(state subscription.State, plan resolve.Plan) subscription.State {
 		})
 		properties, _ := content.FormatProperties(change.Properties)
 		state.CSVs = append(state.CSVs, v1alpha1.ClusterServiceVersion{
-			ObjectMeta: metav1.ObjectMeta{Name: change.Name, Annotations: map[string]string{install.PropertiesAnnotation: properties}},
-			Spec:       v1alpha1.ClusterServiceVersionSpec{Version: version.OperatorVersion{Version: change.Version}},
+			Name: change.Name, Annotations: map[string]string{install.PropertiesAnnotation: properties},
+			Spec: v1alpha1.ClusterServiceVersionSpec{Version: version.OperatorVersion{Version: change.Version}},
 		})
 	}
 	return state

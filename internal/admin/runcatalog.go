@@ -139,15 +139,15 @@ func (r *runCatalog) server(meta metav1.ObjectMeta) []manifest.Object {
 		NodeSelector:                  map[string]string{corev1.LabelOSStable: "linux"},
 		SecurityContext:               &corev1.PodSecurityContext{SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault}},
 		Volumes: []corev1.Volume{
-			{Name: "catalog", VolumeSource: corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: meta.Name}}}},
-			{Name: "tmp", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}},
+			{Name: "catalog", ConfigMap: &corev1.ConfigMapVolumeSource{Name: meta.Name}},
+			{Name: "tmp", EmptyDir: &corev1.EmptyDirVolumeSource{}},
 		},
 		Containers: []corev1.Container{{
 			Name: "registry-server", Image: cmp.Or(r.request.IndexImage, servable.OpmImage), ImagePullPolicy: r.request.Server.PullPolicy,
 			Command: []string{"/bin/opm", "serve", "/bundle-catalog"},
 			// Without the subpath, the volume's links would show the file three times.
 			VolumeMounts:   []corev1.VolumeMount{{Name: "catalog", MountPath: "/bundle-catalog/" + content.ConfigMapKey, SubPath: content.ConfigMapKey}, {Name: "tmp", MountPath: "/tmp"}},
-			ReadinessProbe: &corev1.Probe{ProbeHandler: corev1.ProbeHandler{GRPC: &corev1.GRPCAction{Port: registry.Port}}, PeriodSeconds: 1},
+			ReadinessProbe: &corev1.Probe{GRPC: &corev1.GRPCAction{Port: registry.Port}, PeriodSeconds: 1},
 			SecurityContext: &corev1.SecurityContext{
 				RunAsNonRoot: new(true), AllowPrivilegeEscalation: new(false), Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
 			},

@@ -14,7 +14,6 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"pgregory.net/rapid"
 	"sigs.k8s.io/yaml"
 
@@ -77,7 +76,7 @@ func TestWritingAndReadingLosesNothing(t *testing.T) {
 		}
 		for _, name := range rapid.SliceOfNDistinct(rapid.StringMatching(`[aA./:]{1,3}`), 0, 5, rapid.ID).Draw(r, "names") {
 			options = append(options, bundletest.Object(&corev1.ConfigMap{
-				TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}, ObjectMeta: metav1.ObjectMeta{Name: name},
+				APIVersion: "v1", Kind: "ConfigMap", Name: name,
 				Data: rapid.MapOf(word, text).Draw(r, "data"),
 			}))
 		}

@@ -97,8 +97,8 @@ func (p *Package) CSV(b *Bundle) (*v1alpha1.ClusterServiceVersion, error) {
 		return nil, fmt.Errorf("bundle %s: %s: %w", b.Name, TypeCSVMetadata, err)
 	}
 	csv = &v1alpha1.ClusterServiceVersion{
-		TypeMeta:   metav1.TypeMeta{APIVersion: v1alpha1.ClusterServiceVersionAPIVersion, Kind: v1alpha1.ClusterServiceVersionKind},
-		ObjectMeta: metav1.ObjectMeta{Name: b.Name, Annotations: m.Annotations, Labels: m.Labels},
+		APIVersion: v1alpha1.ClusterServiceVersionAPIVersion, Kind: v1alpha1.ClusterServiceVersionKind,
+		Name: b.Name, Annotations: m.Annotations, Labels: m.Labels,
 		Spec: v1alpha1.ClusterServiceVersionSpec{
 			InstallStrategy:       v1alpha1.NamedInstallStrategy{StrategyName: v1alpha1.InstallStrategyNameDeployment},
 			Version:               version.OperatorVersion{Version: b.Version()},

@@ -80,16 +80,16 @@ func TestOwnersOfANewKindAreCheckedAndCollected(t *testing.T) {
 	editor := rest.CopyConfig(f.Config)
 	editor.Impersonate.UserName = "editor"
 	f.made(f.client.RbacV1().RoleBindings(f.namespace).Create(f.Context(), &rbacv1.RoleBinding{
-		ObjectMeta: metav1.ObjectMeta{Name: "editor"},
-		Subjects:   []rbacv1.Subject{{Kind: "User", Name: "editor"}},
-		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: "edit"}, // It has rules only once they are aggregated.
+		Name:     "editor",
+		Subjects: []rbacv1.Subject{{Kind: "User", Name: "editor"}},
+		RoleRef:  rbacv1.RoleRef{Kind: "ClusterRole", Name: "edit"}, // It has rules only once they are aggregated.
 	}, create))
 	asEditor := kubernetes.NewForConfigOrDie(editor).CoreV1().ConfigMaps(f.namespace)
 	testenv.Eventually(t, func() error {
 		_, err := asEditor.List(f.Context(), metav1.ListOptions{})
 		return err
 	})
-	child := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "child", OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(owner, owner.GroupVersionKind())}}}
+	child := &corev1.ConfigMap{Name: "child", OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(owner, owner.GroupVersionKind())}}
 	testenv.Eventually(t, func() error {
 		_, err := f.client.Discovery().ServerResourcesForGroupVersion(group + "/v1")
 		return err

@@ -71,7 +71,7 @@ func (f *fixture) app() string {
 // podOf returns a pod named "app", whose container has a readiness probe.
 func podOf(ref string, args ...string) *corev1.Pod {
 	return &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Name: "app", Labels: map[string]string{"app": "app"}},
+		Name: "app", Labels: map[string]string{"app": "app"},
 		Spec: corev1.PodSpec{Containers: []corev1.Container{{
 			Name: "app", Image: ref, Args: append([]string{"--health-probe-bind-address=:8081"}, args...),
 			ReadinessProbe: healthProbe(),
@@ -81,13 +81,13 @@ func podOf(ref string, args ...string) *corev1.Pod {
 
 func healthProbe() *corev1.Probe {
 	return &corev1.Probe{
-		ProbeHandler:   corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: "/healthz", Port: intstr.FromInt32(8081)}},
+		HTTPGet:        &corev1.HTTPGetAction{Path: "/healthz", Port: intstr.FromInt32(8081)},
 		TimeoutSeconds: 30,
 	}
 }
 
 func deploymentOf(pod *corev1.Pod) *appsv1.Deployment {
-	return &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Name: pod.Name}, Spec: appsv1.DeploymentSpec{
+	return &appsv1.Deployment{Name: pod.Name, Spec: appsv1.DeploymentSpec{
 		Selector: &metav1.LabelSelector{MatchLabels: pod.Labels},
 		Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: pod.Labels}, Spec: pod.Spec},
 	}}

@@ -38,7 +38,7 @@ func (f *fixture) serve(ref string, args ...string) (authority []byte) {
 		Ports:    []corev1.ServicePort{{Name: "https", Port: 443, TargetPort: intstr.FromString("webhook")}, {Name: "http", Port: 80, TargetPort: intstr.FromInt32(8081)}},
 	}}, create))
 	f.made(f.client.AdmissionregistrationV1().ValidatingWebhookConfigurations().Create(f.Context(), &admissionv1.ValidatingWebhookConfiguration{
-		ObjectMeta: metav1.ObjectMeta{Name: f.namespace},
+		Name: f.namespace,
 		Webhooks: []admissionv1.ValidatingWebhook{{
 			Name:                    "app.example.com",
 			AdmissionReviewVersions: []string{"v1"},
@@ -47,7 +47,7 @@ func (f *fixture) serve(ref string, args ...string) (authority []byte) {
 			ClientConfig:            admissionv1.WebhookClientConfig{CABundle: ca.Cert, Service: &admissionv1.ServiceReference{Namespace: f.namespace, Name: "app", Path: new("/refuse")}},
 			Rules: []admissionv1.RuleWithOperations{{
 				Operations: []admissionv1.OperationType{admissionv1.Create},
-				Rule:       admissionv1.Rule{APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"configmaps"}},
+				APIGroups:  []string{""}, APIVersions: []string{"v1"}, Resources: []string{"configmaps"},
 			}},
 		}},
 	}, create))
@@ -57,7 +57,7 @@ func (f *fixture) serve(ref string, args ...string) (authority []byte) {
 func (f *fixture) awaitWebhookAnswer(want string) {
 	f.Helper()
 	testenv.Eventually(f, func() error {
-		object := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: "x", Labels: map[string]string{"for": f.namespace}}}
+		object := &corev1.ConfigMap{GenerateName: "x", Labels: map[string]string{"for": f.namespace}}
 		if _, err := f.client.CoreV1().ConfigMaps(f.namespace).Create(f.Context(), object, create); !strings.Contains(fmt.Sprint(err), want) {
 			return fmt.Errorf("want %q, got %v", want, err) //nolint:errorlint // It may be nil.
 		}

@@ -38,7 +38,7 @@ func TestProcessGetsItsPodsSettingsAndNothingOfTheUsers(t *testing.T) {
 	}
 	f.createPod(pod)
 
-	settings := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: named.Name}, Data: map[string]string{"COLOR": "red"}}
+	settings := &corev1.ConfigMap{Name: named.Name, Data: map[string]string{"COLOR": "red"}}
 	f.awaitPod("app", func(s corev1.ContainerStatus) bool {
 		return s.State.Waiting != nil && strings.Contains(s.State.Waiting.Message, `configmap "settings" not found`)
 	})
@@ -185,9 +185,9 @@ func TestOtherImagesAreSimulatedAndShownSo(t *testing.T) {
 	template := deploymentOf(podOf("example.com/migrate:v1")).Spec.Template
 	template.Spec.RestartPolicy = corev1.RestartPolicyNever
 	jobs := f.client.BatchV1().Jobs(f.namespace)
-	f.made(jobs.Create(f.Context(), &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Name: "job"}, Spec: batchv1.JobSpec{Template: template}}, create))
+	f.made(jobs.Create(f.Context(), &batchv1.Job{Name: "job", Spec: batchv1.JobSpec{Template: template}}, create))
 	claims := f.client.CoreV1().PersistentVolumeClaims(f.namespace)
-	f.made(claims.Create(f.Context(), &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: "data"}, Spec: corev1.PersistentVolumeClaimSpec{
+	f.made(claims.Create(f.Context(), &corev1.PersistentVolumeClaim{Name: "data", Spec: corev1.PersistentVolumeClaimSpec{
 		AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
 		Resources:   corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}},
 	}}, create))

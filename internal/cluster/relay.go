@@ -34,7 +34,7 @@ func Relay(ctx context.Context, handler http.Handler) (*rest.Config, error) {
 	server := &http.Server{Handler: handler, ErrorLog: quiet}
 	go func() { _ = server.Serve(listener) }()
 	context.AfterFunc(ctx, func() { _ = server.Close() })
-	return &rest.Config{Host: "https://" + listener.Addr().String(), TLSClientConfig: rest.TLSClientConfig{CAData: authority.Cert}}, nil
+	return &rest.Config{Host: "https://" + listener.Addr().String(), CAData: authority.Cert}, nil
 }
 
 // Proxy passes requests on to an API server, with the credentials that config holds.

@@ -9,7 +9,6 @@ import (
 
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	"golang.org/x/sync/errgroup"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"operon.dev/operon/internal/admin"
 	"operon.dev/operon/internal/bundle"
@@ -27,7 +26,7 @@ type Preview struct {
 }
 
 // previewSource stands where a cluster has a CatalogSource.
-var previewSource = &v1alpha1.CatalogSource{ObjectMeta: metav1.ObjectMeta{Namespace: "local", Name: "preview"}}
+var previewSource = &v1alpha1.CatalogSource{Namespace: "local", Name: "preview"}
 
 // LoadPreview reads a catalog or a bundle, from wherever the loader can.
 func LoadPreview(ctx context.Context, loader source.Loader, ref string) (*Preview, error) {

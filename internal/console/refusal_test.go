@@ -13,7 +13,6 @@ import (
 	operatorsv1 "github.com/operator-framework/api/pkg/operators/v1"
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -48,9 +47,9 @@ func TestAReaderIsRefusedClearly(t *testing.T) {
 	ns.Subscribe("shared")
 	ns.AwaitCSV("shared.v1.0.0", v1alpha1.CSVPhaseSucceeded)
 	ns.Create(&rbacv1.RoleBinding{
-		ObjectMeta: metav1.ObjectMeta{Name: "reader"},
-		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: "view"},
-		Subjects:   []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: "reader"}},
+		Name:     "reader",
+		RoleRef:  rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: "view"},
+		Subjects: []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: "reader"}},
 	})
 	env.Packages(t)
 	var cut atomic.Bool
@@ -99,7 +98,7 @@ func TestAReaderOfOneWatchedNamespaceSeesThatOne(t *testing.T) {
 	t.Parallel()
 	env := managertest.Shared(t)
 	ns, other := env.BareNamespace(t), env.BareNamespace(t)
-	ns.Create(&operatorsv1.OperatorGroup{ObjectMeta: metav1.ObjectMeta{Name: "both"}, Spec: operatorsv1.OperatorGroupSpec{TargetNamespaces: []string{ns.Name, other.Name}}})
+	ns.Create(&operatorsv1.OperatorGroup{Name: "both", Spec: operatorsv1.OperatorGroupSpec{TargetNamespaces: []string{ns.Name, other.Name}}})
 	group := ns.Name + ".example"
 	ns.Publish(cacheBundle(t, "split", group, "1.0.0", bundletest.InstallModes(v1alpha1.InstallModeTypeOwnNamespace, v1alpha1.InstallModeTypeMultiNamespace)))
 	ns.Subscribe("split")
@@ -109,11 +108,11 @@ func TestAReaderOfOneWatchedNamespaceSeesThatOne(t *testing.T) {
 		user := "reader-of-" + own.Name
 		grant := func(in *managertest.Namespace, group string) {
 			name := user + "-" + group
-			in.Create(&rbacv1.Role{ObjectMeta: metav1.ObjectMeta{Name: name}, Rules: []rbacv1.PolicyRule{bundletest.Rule(group, "*", "list")}})
+			in.Create(&rbacv1.Role{Name: name, Rules: []rbacv1.PolicyRule{bundletest.Rule(group, "*", "list")}})
 			in.Create(&rbacv1.RoleBinding{
-				ObjectMeta: metav1.ObjectMeta{Name: name},
-				RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: name},
-				Subjects:   []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: user}},
+				Name:     name,
+				RoleRef:  rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: name},
+				Subjects: []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: user}},
 			})
 		}
 		grant(ns, v1alpha1.GroupName)

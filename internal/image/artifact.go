@@ -67,7 +67,7 @@ func Index(images ...v1.Image) (Artifact, error) {
 			return nil, err
 		}
 		index = mutate.AppendManifests(mutate.IndexMediaType(index, format.mediaTypes().index),
-			mutate.IndexAddendum{Add: img, Descriptor: v1.Descriptor{Platform: config.Platform()}})
+			mutate.IndexAddendum{Add: img, Platform: config.Platform()})
 	}
 	return index, nil
 }

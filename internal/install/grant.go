@@ -82,7 +82,7 @@ func Rules(permissions []Permission, account string) []rbacv1.PolicyRule {
 func (g Grant) Objects(csv *v1alpha1.ClusterServiceVersion) []manifest.Object {
 	var objects []manifest.Object
 	for _, name := range g.ServiceAccounts {
-		objects = append(objects, madeFor(csv, ServiceAccountKind, &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: csv.Namespace, Name: name}}))
+		objects = append(objects, madeFor(csv, ServiceAccountKind, &corev1.ServiceAccount{Namespace: csv.Namespace, Name: name}))
 	}
 	for _, permission := range g.Permissions {
 		objects = append(objects, BoundRole(csv, csv.Namespace, roleName(csv, permission), permission.Rules, permission.ServiceAccountName)...)

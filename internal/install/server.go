@@ -12,7 +12,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
@@ -58,7 +57,7 @@ func serviceName(deployment string) string {
 func servicePort(containerPort int32) int32 { return cmp.Or(containerPort, 443) }
 
 func serverObjects(csv *v1alpha1.ClusterServiceVersion, deployment v1alpha1.StrategyDeploymentSpec, certificate Certificate) []manifest.Object {
-	service := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: csv.Namespace, Name: serviceName(deployment.Name)}}
+	service := &corev1.Service{Namespace: csv.Namespace, Name: serviceName(deployment.Name)}
 	service.Spec.Selector = deployment.Spec.Selector.MatchLabels
 	if len(service.Spec.Selector) == 0 {
 		service.Spec.Selector = deployment.Spec.Template.Labels
@@ -83,12 +82,10 @@ func serverObjects(csv *v1alpha1.ClusterServiceVersion, deployment v1alpha1.Stra
 	}
 
 	secret := &corev1.Secret{
-		ObjectMeta: metav1.ObjectMeta{
-			Namespace: csv.Namespace, Name: CertificateSecret(deployment.Name),
-			Annotations: map[string]string{CAHashAnnotation: Hash(certificate.Authority)},
-		},
-		Type: corev1.SecretTypeTLS,
-		Data: map[string][]byte{corev1.TLSCertKey: certificate.Cert, corev1.TLSPrivateKeyKey: certificate.Key, AuthorityKey: certificate.Authority},
+		Namespace: csv.Namespace, Name: CertificateSecret(deployment.Name),
+		Annotations: map[string]string{CAHashAnnotation: Hash(certificate.Authority)},
+		Type:        corev1.SecretTypeTLS,
+		Data:        map[string][]byte{corev1.TLSCertKey: certificate.Cert, corev1.TLSPrivateKeyKey: certificate.Key, AuthorityKey: certificate.Authority},
 	}
 	read := rbac.Rule("", "secrets", "get")
 	read.ResourceNames = []string{secret.Name}
@@ -104,10 +101,10 @@ func mountCertificate(deployment *appsv1.Deployment, certificate Certificate) {
 		{"apiservice-cert", "/apiserver.local.config/certificates", "apiserver"},
 		{"webhook-cert", "/tmp/k8s-webhook-server/serving-certs", "tls"},
 	} {
-		volume := corev1.Volume{Name: place.volume, VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{
+		volume := corev1.Volume{Name: place.volume, Secret: &corev1.SecretVolumeSource{
 			SecretName: CertificateSecret(deployment.Name),
 			Items:      []corev1.KeyToPath{{Key: corev1.TLSCertKey, Path: place.file + ".crt"}, {Key: corev1.TLSPrivateKeyKey, Path: place.file + ".key"}},
-		}}}
+		}}
 		template.Spec.Volumes = replaceByName(template.Spec.Volumes, []corev1.Volume{volume}, volumeName)
 		for i := range template.Spec.Containers {
 			mounts := &template.Spec.Containers[i].VolumeMounts

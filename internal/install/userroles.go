@@ -67,7 +67,7 @@ func (a API) UserRoles(builtIn bool) []manifest.Object {
 		if builtIn {
 			labels["rbac.authorization.k8s.io/aggregate-to-"+level] = "true"
 		}
-		object := Built(ClusterRoleKind, &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: prefix + name, Labels: labels}, Rules: []rbacv1.PolicyRule{rule}})
+		object := Built(ClusterRoleKind, &rbacv1.ClusterRole{Name: prefix + name, Labels: labels, Rules: []rbacv1.PolicyRule{rule}})
 		Mark(object, kind.Kind, &metav1.ObjectMeta{Name: source})
 		return object
 	}
@@ -88,7 +88,7 @@ func GroupRoles(group types.NamespacedName, apis []schema.GroupVersionKind) []ma
 	var roles []manifest.Object
 	for _, level := range levels {
 		suffix := "." + level.name + "-" + base62([]byte(group.String()+"/"+level.name))
-		role := &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: cut("olm.og."+group.Name, validation.DNS1123SubdomainMaxLength-len(suffix)) + suffix}}
+		role := &rbacv1.ClusterRole{Name: cut("olm.og."+group.Name, validation.DNS1123SubdomainMaxLength-len(suffix)) + suffix}
 		for _, api := range apis {
 			if role.AggregationRule == nil {
 				role.AggregationRule = &rbacv1.AggregationRule{}

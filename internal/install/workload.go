@@ -7,7 +7,6 @@ import (
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"operon.dev/operon/internal/manifest"
 )
@@ -59,7 +58,7 @@ func CheckStrategy(csv *v1alpha1.ClusterServiceVersion) error {
 }
 
 func newDeployment(csv *v1alpha1.ClusterServiceVersion, spec v1alpha1.StrategyDeploymentSpec, target Target) *appsv1.Deployment {
-	deployment := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: csv.Namespace, Name: spec.Name}, Spec: *spec.Spec.DeepCopy()}
+	deployment := &appsv1.Deployment{Namespace: csv.Namespace, Name: spec.Name, Spec: *spec.Spec.DeepCopy()}
 	deployment.Spec.RevisionHistoryLimit = new(int32(1))
 
 	// Operon's own annotations stay off the pods, so that pausing an operator does not restart it.

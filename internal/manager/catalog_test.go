@@ -44,7 +44,7 @@ func (n tenant) source(name string, spec v1alpha1.CatalogSourceSpec) *v1alpha1.C
 	if spec.SourceType == "" {
 		spec.SourceType = v1alpha1.SourceTypeGrpc
 	}
-	source := &v1alpha1.CatalogSource{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: spec}
+	source := &v1alpha1.CatalogSource{Name: name, Spec: spec}
 	n.Create(source)
 	return source
 }
@@ -110,7 +110,7 @@ func TestPollingFollowsATag(t *testing.T) {
 		return source.Status.GRPCConnectionState.LastObservedState == catalogsource.Ready && holdsAll(source.Status.Message, "as it was last read", "no label")
 	})
 	n.healthy("red")
-	n.Delete(&v1alpha1.CatalogSource{ObjectMeta: metav1.ObjectMeta{Namespace: n.Name, Name: mainCatalog}})
+	n.Delete(&v1alpha1.CatalogSource{Namespace: n.Name, Name: mainCatalog})
 }
 
 func TestAnEmptyUpdateStrategyIsHarmless(t *testing.T) {
@@ -216,7 +216,7 @@ func TestConfigMapCatalogs(t *testing.T) {
 		}
 	}
 	red := n.chain("red", "1.0.0", "2.0.0", "3.0.0")
-	n.Create(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "content"}, Data: legacy(red[0])})
+	n.Create(&corev1.ConfigMap{Name: "content", Data: legacy(red[0])})
 	source := n.source(mainCatalog, v1alpha1.CatalogSourceSpec{SourceType: v1alpha1.SourceTypeInternal, ConfigMap: "content"})
 	n.Subscribe("red")
 	n.runs("red", "red.v1.0.0")
@@ -233,7 +233,7 @@ func TestConfigMapCatalogs(t *testing.T) {
 	n.Delete(edited)
 	var text bytes.Buffer
 	n.Must(n.Catalog(mainCatalog).Add(red...).Write(&text, catalog.JSON))
-	n.Create(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "content"}, Data: map[string]string{content.ConfigMapKey: text.String()}})
+	n.Create(&corev1.ConfigMap{Name: "content", Data: map[string]string{content.ConfigMapKey: text.String()}})
 	n.runs("red", "red.v3.0.0")
 }
 
@@ -276,7 +276,7 @@ func TestExtractContentAndImageTemplate(t *testing.T) {
 	n.Push(tag, img)
 
 	n.Create(&v1alpha1.CatalogSource{
-		ObjectMeta: metav1.ObjectMeta{Name: mainCatalog, Annotations: map[string]string{"olm.catalogImageTemplate": repository + ":v{kube_major_version}.{moon}"}},
+		Name: mainCatalog, Annotations: map[string]string{"olm.catalogImageTemplate": repository + ":v{kube_major_version}.{moon}"},
 		Spec: v1alpha1.CatalogSourceSpec{SourceType: v1alpha1.SourceTypeGrpc, Image: repository + ":old", GrpcPodConfig: &v1alpha1.GrpcPodConfig{
 			ExtractContent: &v1alpha1.ExtractContentConfig{CatalogDir: "/odd/place"}, SecurityContextConfig: v1alpha1.Restricted,
 		}},
@@ -304,8 +304,8 @@ func (login) Resolve(authn.Resource) (authn.Authenticator, error) {
 func pullSecret(namespace, name, host string) *corev1.Secret {
 	data, _ := json.Marshal(map[string]any{"auths": map[string]any{host: map[string]string{"username": "user", "password": "secret"}}})
 	return &corev1.Secret{
-		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name},
-		Type:       corev1.SecretTypeDockerConfigJson, Data: map[string][]byte{corev1.DockerConfigJsonKey: data},
+		Namespace: namespace, Name: name,
+		Type: corev1.SecretTypeDockerConfigJson, Data: map[string][]byte{corev1.DockerConfigJsonKey: data},
 	}
 }
 
@@ -368,7 +368,7 @@ func TestAProxyAndPlainHTTP(t *testing.T) {
 	}))
 	t.Cleanup(proxy.Close)
 	n.configure(config.Config{Proxy: proxy.URL})
-	defer n.Delete(&v1alpha1.CatalogSource{ObjectMeta: metav1.ObjectMeta{Namespace: n.Name, Name: mainCatalog}})
+	defer n.Delete(&v1alpha1.CatalogSource{Namespace: n.Name, Name: mainCatalog})
 	n.source(mainCatalog, v1alpha1.CatalogSourceSpec{Image: n.pushTo(image.Options{}, n.Registry+"/"+n.Name, host+"/"+n.Name, n.bundle("red", "1.0.0"))})
 	n.fails(mainCatalog, host)
 

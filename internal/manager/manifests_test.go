@@ -6,7 +6,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"operon.dev/operon/internal/manager/managertest"
@@ -32,7 +31,7 @@ func TestTheManagersPodPassesRestrictedPodSecurity(t *testing.T) {
 	if text := deployment.String(); *deployment.Spec.Replicas != 2 || strings.Contains(text, "RunAsUser:*") {
 		t.Errorf("the Deployment: %s", text)
 	}
-	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: n.Name, Name: "manager"}, Spec: deployment.Spec.Template.Spec}
+	pod := &corev1.Pod{Namespace: n.Name, Name: "manager", Spec: deployment.Spec.Template.Spec}
 	pod.Spec.ServiceAccountName = "default"
 	n.Must(n.Client.Create(t.Context(), pod, client.DryRunAll))
 }

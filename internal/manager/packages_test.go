@@ -14,7 +14,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
@@ -106,8 +105,8 @@ func TestKubectlGetsPackageManifests(t *testing.T) {
 func (n tenant) as(role string) *packageapi.Client {
 	user := n.Name + "-" + role
 	n.Create(&rbacv1.RoleBinding{
-		ObjectMeta: metav1.ObjectMeta{Name: user},
-		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: role}, Subjects: []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: user}},
+		Name:    user,
+		RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: role}, Subjects: []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: user}},
 	})
 	config := rest.CopyConfig(n.Embedded.Config)
 	config.Impersonate.UserName = user
@@ -132,8 +131,8 @@ func TestContentIsServedUnderTheCallersRights(t *testing.T) {
 	state, err := subscription.Observe(ctx, n.Client, n.Name, sources)
 	n.Must(err)
 	preview := state.Preview(&v1alpha1.Subscription{
-		ObjectMeta: metav1.ObjectMeta{Namespace: n.Name, Name: "app"},
-		Spec:       &v1alpha1.SubscriptionSpec{Package: "app", CatalogSource: mainCatalog, CatalogSourceNamespace: n.Name},
+		Namespace: n.Name, Name: "app",
+		Spec: &v1alpha1.SubscriptionSpec{Package: "app", CatalogSource: mainCatalog, CatalogSourceNamespace: n.Name},
 	})
 	if preview.Err != nil || len(preview.Plan) != 2 || preview.Plan[0].Name != "lib.v1.0.0" {
 		t.Errorf("preview: %+v", preview)
@@ -181,6 +180,6 @@ func TestANamespaceWithAnOperatorDeletes(t *testing.T) {
 	n.Publish(n.bundle("red", "1.0.0"))
 	n.Subscribe("red")
 	n.runs("red", "red.v1.0.0")
-	n.Delete(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: n.Name}})
+	n.Delete(&corev1.Namespace{Name: n.Name})
 	managertest.AwaitGone[corev1.Namespace](n.Namespace, n.Name)
 }

@@ -99,7 +99,7 @@ func (r *replica) metrics(token string) (string, error) {
 
 func (n tenant) token() string {
 	request := &authenticationv1.TokenRequest{}
-	n.Must(n.Client.SubResource("token").Create(n.T.Context(), &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: n.Name, Name: "default"}}, request))
+	n.Must(n.Client.SubResource("token").Create(n.T.Context(), &corev1.ServiceAccount{Namespace: n.Name, Name: "default"}, request))
 	return request.Status.Token
 }
 
@@ -194,9 +194,9 @@ func checkMetrics(n, busy tenant, r *replica) {
 		})
 	}
 	shows(busy.token(), []string{"403 Forbidden"}, nil)
-	n.Create(&rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: n.Name}, Rules: []rbacv1.PolicyRule{{NonResourceURLs: []string{"/metrics"}, Verbs: []string{"get"}}}})
+	n.Create(&rbacv1.ClusterRole{Name: n.Name, Rules: []rbacv1.PolicyRule{{NonResourceURLs: []string{"/metrics"}, Verbs: []string{"get"}}}})
 	n.Create(&rbacv1.ClusterRoleBinding{
-		ObjectMeta: metav1.ObjectMeta{Name: n.Name}, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: n.Name},
+		Name: n.Name, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: n.Name},
 		Subjects: []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: n.Name, Name: "default"}},
 	})
 	series := []string{

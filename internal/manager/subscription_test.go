@@ -10,7 +10,6 @@ import (
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"operon.dev/operon/internal/bundle/bundletest"
@@ -213,7 +212,7 @@ func TestAHandAppliedCSVIsAdoptedAndNotDuplicated(t *testing.T) {
 	n := newTenant(t)
 	lib := n.bundle("lib", "1.0.0", bundletest.CRD(n.group(), "Lib", "v1"))
 	n.Create(bundletest.NewCRD(n.group(), "Lib", "v1"))
-	n.Create(&corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "lib-operator"}})
+	n.Create(&corev1.ServiceAccount{Name: "lib-operator"})
 	n.Create(lib.CSV.DeepCopy())
 	n.AwaitCSV("lib.v1.0.0", v1alpha1.CSVPhaseSucceeded)
 
@@ -399,7 +398,7 @@ func TestAMissingOperatorGroupIsNamed(t *testing.T) {
 	n.Publish(n.bundle("red", "1.0.0"))
 	n.Subscribe("red")
 	n.reports("red", v1alpha1.SubscriptionInstallPlanPending, "OperatorGroup")
-	n.Create(&operatorsv1.OperatorGroup{ObjectMeta: metav1.ObjectMeta{Name: "late"}, Spec: operatorsv1.OperatorGroupSpec{TargetNamespaces: []string{n.Name}}})
+	n.Create(&operatorsv1.OperatorGroup{Name: "late", Spec: operatorsv1.OperatorGroupSpec{TargetNamespaces: []string{n.Name}}})
 	n.runs("red", "red.v1.0.0")
 }
 

@@ -57,12 +57,12 @@ func splitDocuments(file string, text []byte) []chunk {
 	for line := range bytes.Lines(text) {
 		number++
 		if marker := markerLength(line); marker > 0 {
-			chunks = append(chunks, chunk{value: value{source: Source{file, startLine}}, text: text[start:offset]})
+			chunks = append(chunks, chunk{source: Source{file, startLine}, text: text[start:offset]})
 			start, startLine = offset+marker, number
 		}
 		offset += len(line)
 	}
-	return append(chunks, chunk{value: value{source: Source{file, startLine}}, text: text[start:]})
+	return append(chunks, chunk{source: Source{file, startLine}, text: text[start:]})
 }
 
 var documentMarker = regexp.MustCompile(`^(---|\.\.\.|%YAML 1\.\d)(\s|$)`)

@@ -96,10 +96,8 @@ func (l *Loop) Dependent(kind schema.GroupVersionKind, namespace, name string) (
 
 func (l *Loop) shrinkDependent(object *unstructured.Unstructured) *Dependent {
 	d := &Dependent{
-		ObjectMeta: metav1.ObjectMeta{
-			Namespace: object.GetNamespace(), Name: object.GetName(),
-			ResourceVersion: object.GetResourceVersion(), DeletionTimestamp: object.GetDeletionTimestamp(),
-		},
+		Namespace: object.GetNamespace(), Name: object.GetName(),
+		ResourceVersion: object.GetResourceVersion(), DeletionTimestamp: object.GetDeletionTimestamp(),
 		owners: ownersOf(object, l.GVK().GroupKind(), l.mapping.Scope.Name() == meta.RESTScopeNameNamespace),
 	}
 	if d.owners != nil {

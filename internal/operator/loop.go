@@ -133,10 +133,9 @@ func (l *Loop) start(ctx context.Context, queue workqueue.TypedRateLimitingInter
 
 func (l *Loop) pack(resource *unstructured.Unstructured) *packed {
 	resource.SetManagedFields(nil)
-	p := &packed{ObjectMeta: metav1.ObjectMeta{
+	p := &packed{
 		Namespace: resource.GetNamespace(), Name: resource.GetName(), UID: resource.GetUID(),
-		ResourceVersion: resource.GetResourceVersion(), CreationTimestamp: resource.GetCreationTimestamp(),
-	}}
+		ResourceVersion: resource.GetResourceVersion(), CreationTimestamp: resource.GetCreationTimestamp()}
 	p.json, _ = json.Marshal(resource.Object) // It came from JSON.
 	annotations := resource.GetAnnotations()
 	trigger := []any{resource.GetGeneration(), resource.GetDeletionTimestamp() != nil, annotations[l.PeriodAnnotation]}

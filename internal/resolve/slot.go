@@ -91,7 +91,7 @@ func (s *slot) fill(installed []*Operator) error {
 // asItIs is the option of changing nothing. It keeps the requirements that are met today and lets the others be,
 // so that one broken operator does not stop the namespace.
 func asItIs(o *Operator, installed []*Operator) option {
-	unchanged := option{Offer: Offer{Operator: o}, stays: true}
+	unchanged := option{Operator: o, stays: true}
 	if o != nil {
 		for _, r := range o.requirements() {
 			if slices.ContainsFunc(installed, r.matches) {

@@ -72,8 +72,8 @@ func newCSV(t testing.TB, pkg, number string) *v1alpha1.ClusterServiceVersion {
 		},
 	}
 	return &v1alpha1.ClusterServiceVersion{
-		TypeMeta:   metav1.TypeMeta{APIVersion: v1alpha1.ClusterServiceVersionAPIVersion, Kind: bundle.CSVKind},
-		ObjectMeta: metav1.ObjectMeta{Name: pkg + ".v" + number, Annotations: map[string]string{"capabilities": "Basic Install"}},
+		APIVersion: v1alpha1.ClusterServiceVersionAPIVersion, Kind: bundle.CSVKind,
+		Name: pkg + ".v" + number, Annotations: map[string]string{"capabilities": "Basic Install"},
 		Spec: v1alpha1.ClusterServiceVersionSpec{
 			DisplayName:  pkg,
 			Description:  "The " + pkg + " operator.",

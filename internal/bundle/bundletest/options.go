@@ -11,7 +11,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"operon.dev/operon/internal/bundle"
@@ -96,8 +95,8 @@ func plural(kind string) string { return strings.ToLower(kind) + "s" }
 // NewCRD returns a namespaced CRD that takes any fields. It serves all the versions and stores the first.
 func NewCRD(group, kind string, versions ...string) *apiextensionsv1.CustomResourceDefinition {
 	crd := &apiextensionsv1.CustomResourceDefinition{
-		TypeMeta:   metav1.TypeMeta{APIVersion: apiextensionsv1.SchemeGroupVersion.String(), Kind: bundle.CRDKind},
-		ObjectMeta: metav1.ObjectMeta{Name: CRDName(group, kind)},
+		APIVersion: apiextensionsv1.SchemeGroupVersion.String(), Kind: bundle.CRDKind,
+		Name: CRDName(group, kind),
 		Spec: apiextensionsv1.CustomResourceDefinitionSpec{
 			Group: group,
 			Scope: apiextensionsv1.NamespaceScoped,
@@ -210,7 +209,7 @@ func Webhook(webhookType v1alpha1.WebhookAdmissionType, group, kind string) Opti
 			webhook.FailurePolicy = new(admissionv1.Fail)
 			webhook.Rules = []admissionv1.RuleWithOperations{{
 				Operations: []admissionv1.OperationType{admissionv1.Create, admissionv1.Update},
-				Rule:       admissionv1.Rule{APIGroups: []string{group}, APIVersions: []string{"*"}, Resources: []string{plural(kind)}},
+				APIGroups:  []string{group}, APIVersions: []string{"*"}, Resources: []string{plural(kind)},
 			}}
 		}
 		b.CSV.Spec.WebhookDefinitions = append(b.CSV.Spec.WebhookDefinitions, webhook)

@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"operon.dev/operon/internal/bundle"
 	"operon.dev/operon/internal/manifest"
@@ -47,8 +46,8 @@ func (g *generator) startFromBase() (err error) {
 
 func defaultBase(pkg string) *v1alpha1.ClusterServiceVersion {
 	return &v1alpha1.ClusterServiceVersion{
-		TypeMeta:   metav1.TypeMeta{APIVersion: v1alpha1.ClusterServiceVersionAPIVersion, Kind: bundle.CSVKind},
-		ObjectMeta: metav1.ObjectMeta{Name: pkg + ".v0.0.0", Namespace: "placeholder", Annotations: map[string]string{"capabilities": "Basic Install"}},
+		APIVersion: v1alpha1.ClusterServiceVersionAPIVersion, Kind: bundle.CSVKind,
+		Name: pkg + ".v0.0.0", Namespace: "placeholder", Annotations: map[string]string{"capabilities": "Basic Install"},
 		Spec: v1alpha1.ClusterServiceVersionSpec{
 			DisplayName: pkg,
 			Description: "The " + pkg + " operator.",

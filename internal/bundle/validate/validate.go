@@ -103,7 +103,7 @@ func Unreadable(location string, err error) Findings {
 		}
 		return findings
 	}
-	finding := Finding{Severity: Error, Rule: "unreadable", Source: manifest.Source{File: location}}
+	finding := Finding{Severity: Error, Rule: "unreadable", File: location}
 	if placed := (*manifest.Error)(nil); errors.As(err, &placed) {
 		finding.Source, err = placed.Source, placed.Err
 	}

@@ -23,7 +23,7 @@ func FromPackage(m *bundle.PackageManifests) (_ *catalog.Catalog, notices []stri
 	for _, fault := range m.Faults {
 		notices = append(notices, fault.Error())
 	}
-	c := catalog.New(&catalog.Package{Name: m.Name, DefaultChannel: m.DefaultChannel, Provenance: catalog.Provenance{Source: m.Source}})
+	c := catalog.New(&catalog.Package{Name: m.Name, DefaultChannel: m.DefaultChannel, Source: m.Source})
 	p := c.Package(m.Name)
 	for _, b := range m.Bundles {
 		if len(b.Channels) == 0 {

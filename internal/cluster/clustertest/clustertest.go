@@ -112,7 +112,7 @@ func (c *Cluster) Namespace(t testing.TB) string {
 		}
 		return -1
 	}, strings.ToLower(t.Name()))
-	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: prefix[:min(len(prefix), 30)] + "-"}}
+	namespace := &corev1.Namespace{GenerateName: prefix[:min(len(prefix), 30)] + "-"}
 	namespace, err := core.Namespaces().Create(t.Context(), namespace, metav1.CreateOptions{})
 	if err != nil {
 		t.Fatal(err)

@@ -96,7 +96,7 @@ func (s *server) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	address := &rest.Config{Host: s.info.Server, TLSClientConfig: rest.TLSClientConfig{CAData: authority.Cert}}
+	address := &rest.Config{Host: s.info.Server, CAData: authority.Cert}
 	if err := s.writeKubeconfig(address); err != nil {
 		return err
 	}

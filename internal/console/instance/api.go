@@ -11,7 +11,6 @@ import (
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -71,7 +70,7 @@ func (a API) Title() string { return cmp.Or(a.DisplayName, a.Kind) }
 
 // Samples returns the CSV's examples of the API or, if it has none that can be read, an empty resource.
 func (a API) Samples() (samples []map[string]any) {
-	examples, _ := (&bundle.Bundle{CSV: &v1alpha1.ClusterServiceVersion{ObjectMeta: metav1.ObjectMeta{Annotations: a.annotations}}}).Examples()
+	examples, _ := (&bundle.Bundle{CSV: &v1alpha1.ClusterServiceVersion{Annotations: a.annotations}}).Examples()
 	for _, example := range examples {
 		if example.GroupVersionKind() == a.GVK() {
 			samples = append(samples, example.Object)

@@ -113,7 +113,7 @@ func list(ctx context.Context, cluster *kube.Cluster, kind schema.GroupVersionKi
 	}
 	var items client.ObjectList = kube.ListOf(kind)
 	if !slices.Contains(workloads, mapping.Resource.GroupResource().WithVersion("")) {
-		items = &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: kind.GroupVersion().String(), Kind: kind.Kind}}
+		items = &metav1.PartialObjectMetadataList{APIVersion: kind.GroupVersion().String(), Kind: kind.Kind}
 	}
 	if err := cluster.List(ctx, items, client.InNamespace(namespace)); err != nil {
 		return nil, err

@@ -14,7 +14,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
@@ -52,9 +51,9 @@ func (c Config) Object(namespace, name string) (manifest.Object, error) {
 		return manifest.Object{}, err
 	}
 	return manifest.From(&corev1.ConfigMap{
-		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"},
-		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: map[string]string{Label: "true"}},
-		Data:       map[string]string{Key: string(text)},
+		APIVersion: "v1", Kind: "ConfigMap",
+		Namespace: namespace, Name: name, Labels: map[string]string{Label: "true"},
+		Data: map[string]string{Key: string(text)},
 	})
 }
 

@@ -8,7 +8,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -19,12 +18,10 @@ import (
 // copyOf returns what readers show of a CSV. It leaves out all that tells how the operator runs.
 func copyOf(original *v1alpha1.ClusterServiceVersion) *v1alpha1.ClusterServiceVersion {
 	copied := &v1alpha1.ClusterServiceVersion{
-		ObjectMeta: metav1.ObjectMeta{
-			Name:        original.Name,
-			Labels:      install.Merged(original.Labels, map[string]string{install.CopiedFromLabel: original.Namespace}),
-			Annotations: install.Merged(original.Annotations),
-		},
-		Spec: original.Spec,
+		Name:        original.Name,
+		Labels:      install.Merged(original.Labels, map[string]string{install.CopiedFromLabel: original.Namespace}),
+		Annotations: install.Merged(original.Annotations),
+		Spec:        original.Spec,
 		Status: v1alpha1.ClusterServiceVersionStatus{
 			Phase: original.Status.Phase, Reason: v1alpha1.CSVReasonCopied, LastTransitionTime: original.Status.LastTransitionTime,
 			Message: fmt.Sprintf("The operator is running in %s but is managing this namespace", original.Namespace),

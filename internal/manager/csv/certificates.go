@@ -32,7 +32,7 @@ func (p *pass) observeCertificates(ctx context.Context) (rotated bool, err error
 			return false, err
 		}
 		stored := install.Certificate{
-			Pair:      certs.Pair{Cert: secret.Data[corev1.TLSCertKey], Key: secret.Data[corev1.TLSPrivateKeyKey]},
+			Cert: secret.Data[corev1.TLSCertKey], Key: secret.Data[corev1.TLSPrivateKeyKey],
 			Authority: secret.Data[install.AuthorityKey],
 		}
 		certificate, due, err := renew(stored, install.CertificateHosts(deployment, p.csv.Namespace), time.Now())

@@ -54,7 +54,7 @@ func (r reconciler) Reconcile(ctx context.Context, request reconcile.Request) (r
 	if csv.DeletionTimestamp != nil {
 		return reconcile.Result{}, r.releaseFinalizer(ctx, csv)
 	}
-	p := &pass{reconciler: r, snapshot: snapshot{csv: csv}, saved: csv.Status.DeepCopy()}
+	p := &pass{reconciler: r, csv: csv, saved: csv.Status.DeepCopy()}
 	err := p.run(ctx)
 	switch {
 	case ctx.Err() != nil:

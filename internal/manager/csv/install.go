@@ -98,8 +98,8 @@ func conditionObjects(csv *CSV) []manifest.Object {
 		accounts = []string{"default"}
 	}
 	condition := install.Built(owned.ConditionKind, &operatorsv2.OperatorCondition{
-		ObjectMeta: metav1.ObjectMeta{Namespace: csv.Namespace, Name: csv.Name},
-		Spec:       operatorsv2.OperatorConditionSpec{ServiceAccounts: accounts, Deployments: deploymentNames(csv)},
+		Namespace: csv.Namespace, Name: csv.Name,
+		Spec: operatorsv2.OperatorConditionSpec{ServiceAccounts: accounts, Deployments: deploymentNames(csv)},
 	})
 	install.Mark(condition, install.CSVKind.Kind, csv)
 	rule := rbac.Rule(owned.ConditionKind.Group, "operatorconditions", "get", "update", "patch")

@@ -5,7 +5,6 @@ import (
 
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"operon.dev/operon/internal/bundle"
 	"operon.dev/operon/internal/catalog"
@@ -98,7 +97,7 @@ func (c *Catalog) Serve(edits ...func(*v1alpha1.CatalogSource)) *v1alpha1.Catalo
 			edit(source)
 		}
 	}
-	source := &v1alpha1.CatalogSource{ObjectMeta: metav1.ObjectMeta{Name: c.Name}}
+	source := &v1alpha1.CatalogSource{Name: c.Name}
 	found, err := c.n.Client.Find(c.n.T.Context(), c.n.Key(c.Name), source)
 	if c.n.Must(err); found {
 		Edit(c.n, c.Name, point)

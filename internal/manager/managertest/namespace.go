@@ -36,8 +36,8 @@ func (e *Env) Namespace(t testing.TB) *Namespace {
 	t.Helper()
 	n := e.BareNamespace(t)
 	n.Create(&operatorsv1.OperatorGroup{
-		ObjectMeta: metav1.ObjectMeta{Name: GroupName},
-		Spec:       operatorsv1.OperatorGroupSpec{TargetNamespaces: []string{n.Name}},
+		Name: GroupName,
+		Spec: operatorsv1.OperatorGroupSpec{TargetNamespaces: []string{n.Name}},
 	})
 	return n
 }
@@ -85,8 +85,8 @@ func (n *Namespace) Delete(object client.Object) {
 func (n *Namespace) Subscribe(pkg string, edits ...func(*v1alpha1.Subscription)) *v1alpha1.Subscription {
 	n.T.Helper()
 	sub := &v1alpha1.Subscription{
-		ObjectMeta: metav1.ObjectMeta{Name: pkg, Annotations: map[string]string{}},
-		Spec:       &v1alpha1.SubscriptionSpec{Package: pkg, CatalogSource: CatalogName, CatalogSourceNamespace: n.Name},
+		Name: pkg, Annotations: map[string]string{},
+		Spec: &v1alpha1.SubscriptionSpec{Package: pkg, CatalogSource: CatalogName, CatalogSourceNamespace: n.Name},
 	}
 	for _, edit := range edits {
 		edit(sub)

@@ -5,7 +5,6 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"operon.dev/operon/internal/manager/manifests"
 	"operon.dev/operon/internal/manager/packageapi"
@@ -31,9 +30,9 @@ func (e *Env) packageRoute() ([]manifest.Object, error) {
 	}
 	e.Options.PackageAddress = address.String()
 	service, err := manifest.From(&corev1.Service{
-		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Service"},
-		ObjectMeta: metav1.ObjectMeta{Namespace: manifests.Namespace, Name: manifests.Name},
-		Spec:       corev1.ServiceSpec{Type: corev1.ServiceTypeExternalName, ExternalName: "localhost"},
+		APIVersion: "v1", Kind: "Service",
+		Namespace: manifests.Namespace, Name: manifests.Name,
+		Spec: corev1.ServiceSpec{Type: corev1.ServiceTypeExternalName, ExternalName: "localhost"},
 	})
 	return []manifest.Object{service, manifests.APIService(manifests.Namespace, address.Port)}, err
 }

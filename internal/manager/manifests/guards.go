@@ -58,10 +58,8 @@ func guard(resource string, validations ...admissionv1.Validation) []client.Obje
 		&admissionv1.ValidatingAdmissionPolicy{ObjectMeta: meta, Spec: admissionv1.ValidatingAdmissionPolicySpec{
 			FailurePolicy: new(admissionv1.Fail), Validations: validations,
 			MatchConstraints: &admissionv1.MatchResources{ResourceRules: []admissionv1.NamedRuleWithOperations{{
-				RuleWithOperations: admissionv1.RuleWithOperations{
-					Operations: []admissionv1.OperationType{admissionv1.Create, admissionv1.Update},
-					Rule:       admissionv1.Rule{APIGroups: []string{v1alpha1.GroupName}, APIVersions: []string{"*"}, Resources: []string{resource}},
-				},
+				Operations: []admissionv1.OperationType{admissionv1.Create, admissionv1.Update},
+				APIGroups:  []string{v1alpha1.GroupName}, APIVersions: []string{"*"}, Resources: []string{resource},
 			}}},
 		}},
 		&admissionv1.ValidatingAdmissionPolicyBinding{ObjectMeta: meta, Spec: admissionv1.ValidatingAdmissionPolicyBindingSpec{

@@ -8,7 +8,6 @@ import (
 	"github.com/operator-framework/api/crds"
 	operatorsv1 "github.com/operator-framework/api/pkg/operators/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
@@ -66,7 +65,7 @@ func Objects(options Options) ([]manifest.Object, error) {
 // the CRDs, the namespaces, the global OperatorGroup, the roles and guards for OLM's kinds, and the configuration.
 func Foundation(options Options) ([]manifest.Object, error) {
 	options = options.withDefaults()
-	home := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: options.Namespace}}
+	home := &corev1.Namespace{Name: options.Namespace}
 	typed := []client.Object{
 		crds.CatalogSource(), crds.ClusterServiceVersion(), crds.InstallPlan(), crds.OLMConfig(),
 		crds.OperatorCondition(), crds.OperatorGroup(), crds.Operator(), crds.Subscription(),
@@ -74,11 +73,11 @@ func Foundation(options Options) ([]manifest.Object, error) {
 	}
 	for _, name := range slices.Compact([]string{OperatorsNamespace, options.GlobalCatalogNamespace}) {
 		if name != home.Name {
-			typed = append(typed, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}})
+			typed = append(typed, &corev1.Namespace{Name: name})
 		}
 	}
-	typed = append(typed, &operatorsv1.OperatorGroup{ObjectMeta: metav1.ObjectMeta{Namespace: OperatorsNamespace, Name: GlobalGroup}})
-	typed = append(typed, &operatorsv1.OLMConfig{ObjectMeta: metav1.ObjectMeta{Name: "cluster"}})
+	typed = append(typed, &operatorsv1.OperatorGroup{Namespace: OperatorsNamespace, Name: GlobalGroup})
+	typed = append(typed, &operatorsv1.OLMConfig{Name: "cluster"})
 	objects, err := convert(slices.Concat(typed, userRoles(), guards()))
 	if err != nil {
 		return nil, err

@@ -33,7 +33,7 @@ func userRoles() []client.Object {
 		for _, level := range into {
 			labels["rbac.authorization.k8s.io/aggregate-to-"+level] = "true"
 		}
-		return &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels}, Rules: rules}
+		return &rbacv1.ClusterRole{Name: name, Labels: labels, Rules: rules}
 	}
 	olm := []string{v1alpha1.GroupName}
 	return []client.Object{

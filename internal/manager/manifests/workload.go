@@ -38,7 +38,7 @@ func deployment(options Options) *appsv1.Deployment {
 				Weight: 100, PodAffinityTerm: corev1.PodAffinityTerm{LabelSelector: selector, TopologyKey: corev1.LabelHostname},
 			}},
 		}},
-		Volumes:    []corev1.Volume{{Name: "tmp", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}},
+		Volumes:    []corev1.Volume{{Name: "tmp", EmptyDir: &corev1.EmptyDirVolumeSource{}}},
 		Containers: []corev1.Container{container(options)},
 	}
 	for _, name := range options.ImagePullSecrets {
@@ -56,7 +56,7 @@ func container(options Options) corev1.Container {
 	}
 	probe := func(path string, period, failures int32) *corev1.Probe {
 		return &corev1.Probe{
-			ProbeHandler:  corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: path, Port: intstr.FromInt32(HealthPort)}},
+			HTTPGet:       &corev1.HTTPGetAction{Path: path, Port: intstr.FromInt32(HealthPort)},
 			PeriodSeconds: period, FailureThreshold: failures, TimeoutSeconds: 5,
 		}
 	}

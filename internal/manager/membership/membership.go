@@ -82,12 +82,12 @@ func Resolve(ctx context.Context, reader client.Reader, group *operatorsv1.Opera
 
 // Namespace returns the form in which the manager reads and watches a namespace.
 func Namespace() *metav1.PartialObjectMetadata {
-	return &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: corev1.SchemeGroupVersion.String(), Kind: "Namespace"}}
+	return &metav1.PartialObjectMetadata{APIVersion: corev1.SchemeGroupVersion.String(), Kind: "Namespace"}
 }
 
 // Namespaces returns an empty list of Namespace.
 func Namespaces() *metav1.PartialObjectMetadataList {
-	return &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: corev1.SchemeGroupVersion.String(), Kind: "NamespaceList"}}
+	return &metav1.PartialObjectMetadataList{APIVersion: corev1.SchemeGroupVersion.String(), Kind: "NamespaceList"}
 }
 
 // Global reports whether the group targets all namespaces.

@@ -12,7 +12,6 @@ import (
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -36,7 +35,7 @@ type reconciler struct{ *owned.Keeper }
 func Setup(ctx context.Context, mgr manager.Manager, keeper *owned.Keeper) error {
 	events := owned.Gather(func(_ context.Context, object client.Object) (requests []reconcile.Request) {
 		for _, label := range labelsOf(object) {
-			requests = append(requests, reconcile.Request{NamespacedName: types.NamespacedName{Name: label}})
+			requests = append(requests, reconcile.Request{Name: label})
 		}
 		return requests
 	})
@@ -97,7 +96,7 @@ func (r reconciler) Reconcile(ctx context.Context, request reconcile.Request) (r
 		if slices.ContainsFunc(operators.Items, func(o operatorsv1.Operator) bool { return o.Name == name }) {
 			continue
 		}
-		operator := operatorsv1.Operator{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{install.ManagedLabel: "true"}}}
+		operator := operatorsv1.Operator{Name: name, Labels: map[string]string{install.ManagedLabel: "true"}}
 		if err := r.Direct.Create(ctx, &operator); err != nil {
 			return reconcile.Result{}, ignoreInvalid(client.IgnoreAlreadyExists(err))
 		}

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	operatorsv1 "github.com/operator-framework/api/pkg/operators/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
@@ -40,7 +39,7 @@ func setupLabels(ctx context.Context, mgr manager.Manager, keeper *owned.Keeper)
 		Watches(&operatorsv1.OperatorGroup{}, handler.EnqueueRequestsFromMapFunc(func(_ context.Context, group client.Object) []reconcile.Request {
 			var requests []reconcile.Request
 			for _, name := range targets(group.(*operatorsv1.OperatorGroup)) {
-				requests = append(requests, reconcile.Request{NamespacedName: types.NamespacedName{Name: name}})
+				requests = append(requests, reconcile.Request{Name: name})
 			}
 			return requests
 		})).

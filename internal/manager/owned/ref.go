@@ -65,8 +65,8 @@ func (r Ref) String() string {
 // Metadata returns an object that holds nothing but the reference.
 func (r Ref) Metadata() *metav1.PartialObjectMetadata {
 	return &metav1.PartialObjectMetadata{
-		TypeMeta:   metav1.TypeMeta{APIVersion: r.APIVersion, Kind: r.Kind},
-		ObjectMeta: metav1.ObjectMeta{Namespace: r.Namespace, Name: r.Name},
+		APIVersion: r.APIVersion, Kind: r.Kind,
+		Namespace: r.Namespace, Name: r.Name,
 	}
 }
 

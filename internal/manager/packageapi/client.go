@@ -87,8 +87,8 @@ func (c *Client) Sources(ctx context.Context, namespace string) ([]*content.Sour
 	group, ctx := errgroup.WithContext(ctx)
 	for i, info := range catalogs {
 		source := &content.Source{Object: &v1alpha1.CatalogSource{
-			ObjectMeta: metav1.ObjectMeta{Namespace: info.Namespace, Name: info.Name},
-			Spec:       v1alpha1.CatalogSourceSpec{Priority: info.Priority, DisplayName: info.DisplayName, Publisher: info.Publisher},
+			Namespace: info.Namespace, Name: info.Name,
+			Spec: v1alpha1.CatalogSourceSpec{Priority: info.Priority, DisplayName: info.DisplayName, Publisher: info.Publisher},
 		}}
 		if sources[i] = source; info.Error != "" {
 			source.Err = errors.New(info.Error)

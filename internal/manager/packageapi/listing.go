@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"operon.dev/operon/internal/catalog"
 )
@@ -43,10 +42,8 @@ func (l Listing) head(ch *catalog.Channel) (*v1alpha1.ClusterServiceVersion, *ca
 func (l Listing) Manifest(namespace string) *PackageManifest {
 	object, pkg := l.Source, l.Package
 	m := &PackageManifest{
-		TypeMeta: metav1.TypeMeta{APIVersion: GroupVersion.String(), Kind: ManifestKind},
-		ObjectMeta: metav1.ObjectMeta{
-			Name: pkg.Name, Namespace: cmp.Or(namespace, object.Namespace), CreationTimestamp: object.CreationTimestamp,
-		},
+		APIVersion: GroupVersion.String(), Kind: ManifestKind,
+		Name: pkg.Name, Namespace: cmp.Or(namespace, object.Namespace), CreationTimestamp: object.CreationTimestamp,
 		Status: PackageStatus{
 			CatalogSource: object.Name, CatalogSourceNamespace: object.Namespace,
 			CatalogSourceDisplayName: object.Spec.DisplayName, CatalogSourcePublisher: object.Spec.Publisher,

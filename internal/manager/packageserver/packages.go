@@ -128,7 +128,7 @@ func (c call) wantsTable() bool {
 
 func newTable() *metav1.Table {
 	return &metav1.Table{
-		TypeMeta: metav1.TypeMeta{APIVersion: metav1.SchemeGroupVersion.String(), Kind: "Table"},
+		APIVersion: metav1.SchemeGroupVersion.String(), Kind: "Table",
 		ColumnDefinitions: []metav1.TableColumnDefinition{
 			{Name: "Name", Type: "string", Format: "name"}, {Name: "Catalog", Type: "string"}, {Name: "Age", Type: "string"},
 		},
@@ -138,7 +138,7 @@ func newTable() *metav1.Table {
 
 func (c call) row(m *packageapi.PackageManifest) metav1.TableRow {
 	var object any = metav1.PartialObjectMetadata{
-		TypeMeta: metav1.TypeMeta{APIVersion: metav1.SchemeGroupVersion.String(), Kind: "PartialObjectMetadata"}, ObjectMeta: m.ObjectMeta,
+		APIVersion: metav1.SchemeGroupVersion.String(), Kind: "PartialObjectMetadata", ObjectMeta: m.ObjectMeta,
 	}
 	if c.URL.Query().Get("includeObject") == string(metav1.IncludeObject) {
 		object = m

@@ -164,12 +164,12 @@ func (c call) discovery() error {
 	switch c.URL.Path {
 	case "/apis/" + gv.Group:
 		return c.answer(metav1.APIGroup{
-			TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "APIGroup"},
-			Name:     gv.Group, Versions: []metav1.GroupVersionForDiscovery{version}, PreferredVersion: version,
+			APIVersion: "v1", Kind: "APIGroup",
+			Name: gv.Group, Versions: []metav1.GroupVersionForDiscovery{version}, PreferredVersion: version,
 		})
 	case "/apis/" + gv.String():
 		return c.answer(metav1.APIResourceList{
-			TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "APIResourceList"}, GroupVersion: gv.String(),
+			APIVersion: "v1", Kind: "APIResourceList", GroupVersion: gv.String(),
 			APIResources: []metav1.APIResource{
 				{Name: packageapi.PackageManifests, SingularName: "packagemanifest", Namespaced: true, Kind: packageapi.ManifestKind, Verbs: []string{"get", "list"}, Categories: []string{packageapi.Category}},
 				{Name: packageapi.PackageManifests + "/icon", Namespaced: true, Kind: packageapi.ManifestKind, Verbs: []string{"get"}},

@@ -57,7 +57,7 @@ func TestACSVWaitsForItsRequirements(t *testing.T) {
 	n.Create(bundletest.NewCRD(n.apiGroup(), "Red", "v1"))
 	owner := &corev1.ConfigMap{ObjectMeta: named("owner")}
 	n.Create(owner)
-	n.Create(&corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: operator, OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "ConfigMap", Name: owner.Name, UID: owner.UID}}}})
+	n.Create(&corev1.ServiceAccount{Name: operator, OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "ConfigMap", Name: owner.Name, UID: owner.UID}}})
 	n.grant(n.account(operator), false, bundletest.Rule("", "pods", "get"), bundletest.Rule("", "nodes", "get"))
 	edit(n, v1, func(c *csv) { c.Spec.MinKubeVersion = "1.20.0" })
 	reports("ClusterServiceVersion:Present CustomResourceDefinition:Present APIService:Present Red:Present ServiceAccount:PresentNotSatisfied PolicyRule:Satisfied PolicyRule:NotSatisfied")

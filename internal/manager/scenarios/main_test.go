@@ -105,7 +105,7 @@ func (n space) apply(b *bundle.Bundle) {
 
 func (n space) uninstall(name string) {
 	n.T.Helper()
-	n.Delete(&v1alpha1.Subscription{ObjectMeta: metav1.ObjectMeta{Namespace: n.Name, Name: strings.Split(name, ".")[0]}})
+	n.Delete(&v1alpha1.Subscription{Namespace: n.Name, Name: strings.Split(name, ".")[0]})
 	n.Delete(get[csv](n, name))
 }
 

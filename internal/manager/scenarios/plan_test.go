@@ -104,7 +104,7 @@ func TestAPlanNamesWhatNoClusterCanTake(t *testing.T) {
 
 func TestAStepIsRetriedUntilItPasses(t *testing.T) {
 	n := ownNamespace(t)
-	n.Create(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "settings", Finalizers: []string{"example.com/held"}}})
+	n.Create(&corev1.ConfigMap{Name: "settings", Finalizers: []string{"example.com/held"}})
 	n.Delete(get[corev1.ConfigMap](n, "settings"))
 	n.Publish(n.red("1.0.0", configMap("settings", "one")))
 	n.Subscribe("red")

@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"operon.dev/operon/internal/bundle/bundletest"
@@ -88,7 +87,7 @@ func TestRightsNeverComeFromALiveCSV(t *testing.T) {
 	n.reason(v2, v1alpha1.CSVReasonRequirementsNotMet, "Policy rule not satisfied")
 	n.Delete(get[csv](n, v2))
 	n.uninstall(v1)
-	n.Create(&csv{ObjectMeta: metav1.ObjectMeta{Name: v1, Labels: wider.Labels, Annotations: wider.Annotations}, Spec: installed.Spec})
+	n.Create(&csv{Name: v1, Labels: wider.Labels, Annotations: wider.Annotations, Spec: installed.Spec})
 	n.reason(v1, v1alpha1.CSVReasonRequirementsNotMet, "ServiceAccount")
 	n.may(false, "nodes", "")
 }

@@ -71,7 +71,7 @@ func (n space) answers() bundletest.Option {
 	return bundletest.Deployment(func(spec *appsv1.DeploymentSpec) {
 		container := &spec.Template.Spec.Containers[0]
 		container.Image, container.Ports = server.image, []corev1.ContainerPort{{ContainerPort: 9443}}
-		container.ReadinessProbe = &corev1.Probe{PeriodSeconds: 1, ProbeHandler: corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Port: intstr.FromInt32(9443)}}}
+		container.ReadinessProbe = &corev1.Probe{PeriodSeconds: 1, TCPSocket: &corev1.TCPSocketAction{Port: intstr.FromInt32(9443)}}
 	})
 }
 

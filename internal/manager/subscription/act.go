@@ -131,7 +131,7 @@ func (r *reconciler) report(ctx context.Context, p *pass, sub *v1alpha1.Subscrip
 			r.events.Eventf(sub, nil, corev1.EventTypeWarning, string(kind), "Resolve", "%.1000s", c.Message)
 			if kind == v1alpha1.SubscriptionResolutionFailed {
 				// OLM's clients look for it on the namespace. Such events land in "default", so this one tells no details.
-				namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: sub.Namespace}}
+				namespace := &corev1.Namespace{Name: sub.Namespace}
 				r.events.Eventf(namespace, nil, corev1.EventTypeWarning, string(kind), "Resolve", "see the status of Subscription %s", sub.Name)
 			}
 		}

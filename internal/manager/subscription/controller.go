@@ -7,7 +7,6 @@ import (
 
 	operatorsv1 "github.com/operator-framework/api/pkg/operators/v1"
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -61,7 +60,7 @@ func Setup(mgr manager.Manager, store *content.Store) error {
 }
 
 func requestFor(namespace string) reconcile.Request {
-	return reconcile.Request{NamespacedName: types.NamespacedName{Name: namespace}}
+	return reconcile.Request{Name: namespace}
 }
 
 func (r *reconciler) enqueue(namespace string) { (*r.queue.Load()).Add(requestFor(namespace)) }

@@ -68,7 +68,7 @@ func (p *pinner) sync(ctx context.Context, namespace string, requests []pinReque
 			continue
 		}
 		if kept[key] = old[key]; kept[key] == nil {
-			kept[key] = &pin{pinState: pinState{started: time.Now()}}
+			kept[key] = &pin{started: time.Now()}
 		}
 		states[key] = p.advance(ctx, namespace, kept[key], request)
 	}

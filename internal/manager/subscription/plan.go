@@ -28,10 +28,8 @@ const (
 
 func (p *pass) newPlan(in *intent, generation int) *v1alpha1.InstallPlan {
 	plan := &v1alpha1.InstallPlan{
-		ObjectMeta: metav1.ObjectMeta{
-			Namespace: p.Namespace, Name: planName(in),
-			Labels: map[string]string{install.ManagedLabel: "true"}, Annotations: map[string]string{},
-		},
+		Namespace: p.Namespace, Name: planName(in),
+		Labels: map[string]string{install.ManagedLabel: "true"}, Annotations: map[string]string{},
 		Spec: v1alpha1.InstallPlanSpec{ClusterServiceVersionNames: in.names(), Approval: v1alpha1.ApprovalManual, Generation: generation},
 	}
 	if in.automatic() {
@@ -123,10 +121,9 @@ func (p *pass) dependencies() []dependencies {
 				d.pending = append(d.pending, spec)
 			case !slices.ContainsFunc(p.views, func(v *view) bool { return v.Spec.Package == spec.Package }):
 				name := strings.Join([]string{spec.Package, spec.Channel, spec.CatalogSource, spec.CatalogSourceNamespace}, "-")
-				d.create = append(d.create, &v1alpha1.Subscription{Spec: &spec, ObjectMeta: metav1.ObjectMeta{
+				d.create = append(d.create, &v1alpha1.Subscription{Spec: &spec,
 					Namespace: p.Namespace, Name: notInName.ReplaceAllString(strings.ToLower(name), "-"),
-					Labels: map[string]string{install.ManagedLabel: "true"}, Annotations: map[string]string{GeneratedByAnnotation: d.plan.Name},
-				}})
+					Labels: map[string]string{install.ManagedLabel: "true"}, Annotations: map[string]string{GeneratedByAnnotation: d.plan.Name}})
 			}
 		}
 		if len(d.pending) < len(specs) {

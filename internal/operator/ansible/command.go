@@ -18,7 +18,7 @@ import (
 
 // NewCommand returns the command "ansible-operator".
 func NewCommand() *cobra.Command {
-	o := Options{Options: operator.Options{Period: 10 * time.Hour, Workers: runtime.GOMAXPROCS(0), MetricsAddress: ":8443", HealthAddress: ":6789"}}
+	o := Options{Period: 10 * time.Hour, Workers: runtime.GOMAXPROCS(0), MetricsAddress: ":8443", HealthAddress: ":6789"}
 	var injectOwner bool
 	var roles, collections, args, logged string
 	root, cmd := operator.NewCommand("ansible-operator", &o.Options, func(cmd *cobra.Command, cluster *rest.Config) (err error) {

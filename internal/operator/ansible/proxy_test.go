@@ -50,7 +50,7 @@ func TestProxy(t *testing.T) {
 		return maps.Patch(ctx, name, types.ApplyYAMLPatchType, body, metav1.PatchOptions{FieldManager: "test"})
 	}
 	put := func(name string) (metav1.Object, error) {
-		return maps.Update(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.UpdateOptions{})
+		return maps.Update(ctx, &corev1.ConfigMap{Name: name}, metav1.UpdateOptions{})
 	}
 	expect := func(what string, owned bool) func(metav1.Object, error) {
 		return func(object metav1.Object, err error) {
@@ -61,13 +61,13 @@ func TestProxy(t *testing.T) {
 		}
 	}
 
-	expect("posted", true)(maps.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: "posted-"}}, metav1.CreateOptions{}))
-	expect("created by a PUT", true)(leases.Update(ctx, &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: "put"}}, metav1.UpdateOptions{}))
+	expect("posted", true)(maps.Create(ctx, &corev1.ConfigMap{GenerateName: "posted-"}, metav1.CreateOptions{}))
+	expect("created by a PUT", true)(leases.Update(ctx, &coordinationv1.Lease{Name: "put"}, metav1.UpdateOptions{}))
 	expect("created by applying", true)(apply("applied"))
 	expect("applied again", true)(apply("applied"))
 	expect("replaced", true)(put("applied"))
 	expect("let go", false)(maps.Patch(ctx, "applied", types.MergePatchType, []byte(`{"metadata":{"ownerReferences":null}}`), metav1.PatchOptions{}))
-	expect("a namespace", true)(through.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.name + "-made"}}, metav1.CreateOptions{}))
+	expect("a namespace", true)(through.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{Name: s.name + "-made"}, metav1.CreateOptions{}))
 	expect("a review", false)(through.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
 		Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: "get", Resource: "pods"}},
 	}, metav1.CreateOptions{}))

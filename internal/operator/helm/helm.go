@@ -50,7 +50,7 @@ type Options struct {
 // NewCommand returns helm-operator.
 func NewCommand() *cobra.Command {
 	// A pass mostly waits for the API server or a hook, so there are more workers than cores.
-	o := Options{Options: operator.Options{Period: time.Minute, Workers: max(16, runtime.NumCPU()), MetricsAddress: ":8080", HealthAddress: ":8081"}}
+	o := Options{Period: time.Minute, Workers: max(16, runtime.NumCPU()), MetricsAddress: ":8080", HealthAddress: ":8081"}
 	root, run := operator.NewCommand("helm-operator", &o.Options, func(cmd *cobra.Command, cluster *rest.Config) error {
 		return Run(cmd.Context(), cluster, o)
 	})

@@ -26,7 +26,6 @@ import (
 	"operon.dev/operon/internal/cluster/clustertest"
 	"operon.dev/operon/internal/kube"
 	"operon.dev/operon/internal/manifest"
-	"operon.dev/operon/internal/operator"
 	"operon.dev/operon/internal/operator/helm"
 	"operon.dev/operon/internal/testenv"
 )
@@ -124,7 +123,7 @@ func (w *world) start() {
 	ctx, cancel := context.WithCancel(context.Background())
 	ended := make(chan error)
 	go func() {
-		ended <- helm.Run(ctx, config, helm.Options{Options: operator.Options{WatchesFile: filepath.Join(w.dir, "watches.yaml"), Workers: 2, Logger: logger}})
+		ended <- helm.Run(ctx, config, helm.Options{WatchesFile: filepath.Join(w.dir, "watches.yaml"), Workers: 2, Logger: logger})
 	}()
 	w.stop = sync.OnceFunc(func() {
 		cancel()

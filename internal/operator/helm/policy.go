@@ -90,7 +90,7 @@ func (j *job) mayMake(o *object, own func(role identity) bool) error {
 }
 
 func roleOf(binding *object, ref rbacv1.RoleRef) identity {
-	role := identity{GroupKind: schema.GroupKind{Group: rbacv1.GroupName, Kind: ref.Kind}, name: ref.Name}
+	role := identity{Group: rbacv1.GroupName, Kind: ref.Kind, name: ref.Name}
 	if ref.Kind == "Role" {
 		role.namespace = binding.GetNamespace()
 	}

@@ -165,10 +165,9 @@ func isMarked(r *record) bool {
 }
 
 func (j *job) newRecord(r *release.Release) *record {
-	return &record{decoded: r, Secret: &corev1.Secret{Type: recordType, ObjectMeta: metav1.ObjectMeta{
+	return &record{decoded: r, Secret: &corev1.Secret{Type: recordType,
 		Name: fmt.Sprintf("sh.helm.release.v1.%s.v%d", j.name, r.Version), Namespace: j.namespace, Annotations: map[string]string{inputsAnnotation: j.inputs},
-		Labels: map[string]string{"owner": "helm", "name": j.name, "version": strconv.Itoa(r.Version), "createdAt": strconv.FormatInt(time.Now().Unix(), 10)},
-	}}}
+		Labels: map[string]string{"owner": "helm", "name": j.name, "version": strconv.Itoa(r.Version), "createdAt": strconv.FormatInt(time.Now().Unix(), 10)}}}
 }
 
 // save writes a record with a new status. It fails if another has written it since it was read.

@@ -134,7 +134,7 @@ func (r *reader) readLookups(name, text string, s scope) {
 			arguments.Content = append(arguments.Content, &yaml.Node{Value: strings.TrimPrefix(pair[1], "resource_")}, &yaml.Node{Value: pair[2]})
 		}
 		if field(arguments, "cluster_info") == nil && !strings.HasPrefix(strings.TrimSpace(file.lines[line-1]), "#") {
-			r.judge(task{Position: infer.Position{File: name, Line: line}, module: "k8s_info", arguments: arguments, scope: s, covered: file.covers(line, line)})
+			r.judge(task{File: name, Line: line, module: "k8s_info", arguments: arguments, scope: s, covered: file.covers(line, line)})
 		}
 	}
 }

@@ -246,7 +246,7 @@ func (r *reader) needBound() {
 
 func (r *reader) need(t task, why string, rules ...rbacv1.PolicyRule) {
 	for _, rule := range rules {
-		r.result.Needs = append(r.result.Needs, infer.Need{Site: infer.Site{Position: t.Position, Why: why}, Rule: rule, Scope: infer.Cluster})
+		r.result.Needs = append(r.result.Needs, infer.Need{Position: t.Position, Why: why, Rule: rule, Scope: infer.Cluster})
 	}
 }
 

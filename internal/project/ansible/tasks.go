@@ -65,7 +65,7 @@ func (f taskFile) tasksIn(list *yaml.Node, outer scope, visit func(task)) {
 		for key, arguments := range pairs(node) {
 			if module := clusterModule.FindStringSubmatch(key.Value); module != nil {
 				visit(task{
-					Position: infer.Position{File: f.name, Line: key.Line}, module: module[1], arguments: withArgs(arguments, field(node, "args")),
+					File: f.name, Line: key.Line, module: module[1], arguments: withArgs(arguments, field(node, "args")),
 					scope: s, dirs: f.dirs, covered: f.covers(node.Line, key.Line),
 				})
 			}

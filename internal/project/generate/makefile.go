@@ -127,7 +127,7 @@ func (m *makefile) read(file string) error {
 		line, _, _ = strings.Cut(line, "#")
 		line = strings.TrimSpace(line)
 		if word, rest, _ := strings.Cut(line, " "); word == "include" || word == "-include" {
-			for _, included := range strings.Fields(m.expand(rest)) {
+			for included := range strings.FieldsSeq(m.expand(rest)) {
 				if err := m.read(filepath.Clean(included)); err != nil {
 					return err
 				}

@@ -53,13 +53,13 @@ func roles(needs *infer.Result) ([]byte, error) {
 		return metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: kind}
 	}
 	everywhere, err := manifest.From(&rbacv1.ClusterRole{
-		TypeMeta: typeOf("ClusterRole"), ObjectMeta: metav1.ObjectMeta{Name: "manager-role"}, Rules: append([]rbacv1.PolicyRule{}, needs.Rules(infer.Cluster)...),
+		TypeMeta: typeOf("ClusterRole"), Name: "manager-role", Rules: append([]rbacv1.PolicyRule{}, needs.Rules(infer.Cluster)...),
 	})
 	if err != nil {
 		return nil, err
 	}
 	own, err := manifest.From(&rbacv1.Role{
-		TypeMeta: typeOf("Role"), ObjectMeta: metav1.ObjectMeta{Name: "manager-role", Namespace: "system"}, Rules: append([]rbacv1.PolicyRule{}, needs.Rules(infer.OwnNamespace)...),
+		TypeMeta: typeOf("Role"), Name: "manager-role", Namespace: "system", Rules: append([]rbacv1.PolicyRule{}, needs.Rules(infer.OwnNamespace)...),
 	})
 	if err != nil {
 		return nil, err

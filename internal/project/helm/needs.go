@@ -43,7 +43,7 @@ func addNeeds(result *infer.Result, p *project.Project, w Watch, c *chart.Chart,
 		return manifest.Source{File: path.Join(w.Chart, source.File), Line: source.Line}
 	}
 	need := func(at manifest.Source, why string, rule rbacv1.PolicyRule) {
-		result.Needs = append(result.Needs, infer.Need{Site: infer.Site{Position: infer.Position(at), Why: why}, Rule: rule, Scope: infer.Cluster})
+		result.Needs = append(result.Needs, infer.Need{Position: infer.Position(at), Why: why, Rule: rule, Scope: infer.Cluster})
 		result.Sites, result.Resolved = result.Sites+1, result.Resolved+1
 	}
 	need(w.Source, "Helm keeps releases in Secrets", rbac.Rule("", "secrets", manageVerbs...))

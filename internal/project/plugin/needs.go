@@ -48,7 +48,7 @@ func Needs(ctx context.Context, p *project.Project, plugin Plugin) (*infer.Resul
 	}
 	need := func(at infer.Position, scope infer.Scope, why string, rules ...rbacv1.PolicyRule) {
 		for _, rule := range rules {
-			result.Needs = append(result.Needs, infer.Need{Site: infer.Site{Position: at, Why: why}, Rule: rule, Scope: scope})
+			result.Needs = append(result.Needs, infer.Need{Position: at, Why: why, Rule: rule, Scope: scope})
 		}
 	}
 	plurals := PluralsOf(p)

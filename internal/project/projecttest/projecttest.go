@@ -72,7 +72,7 @@ func (p Project) Reloaded() Project {
 func (p Project) CreateAPI(group, version, kind string) scaffold.Result {
 	p.t.Helper()
 	result, err := scaffold.CreateAPI(p.t.Context(), p.Project, scaffold.APIOptions{
-		KindOptions: scaffold.KindOptions{Group: group, Version: version, Kind: kind}, Controller: true, Namespaced: true,
+		Group: group, Version: version, Kind: kind, Controller: true, Namespaced: true,
 	})
 	p.must(err)
 	return result

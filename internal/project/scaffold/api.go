@@ -84,7 +84,7 @@ func (d *draft) defineKind(r *project.Resource, o APIOptions) (*project.Resource
 		Namespaced, Storage bool
 		// GroupVersionVar is empty where the package has controller-runtime's scheme builder.
 		GroupVersionVar string
-	}{kind: kind{Resource: *r}, Namespaced: r.API.Namespaced, Storage: versions[0].Version == r.Version}
+	}{Resource: *r, Namespaced: r.API.Namespaced, Storage: versions[0].Version == r.Version}
 
 	if file, _ := d.search(dir, `\bAddToScheme\s*=`); file == "" {
 		d.create(path.Join(dir, "groupversion_info.go"), "api/groupversion_info.go", data)

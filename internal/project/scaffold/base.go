@@ -47,7 +47,7 @@ func UpdateBase(p *project.Project, o BaseOptions) (Result, error) {
 	text := d.read(input)
 	if text == nil {
 		var err error
-		text, err = render("init/config/manifests/bases/NAME.clusterserviceversion.yaml", initData{InitOptions: InitOptions{Name: pkg, Domain: p.Domain}, Scoped: p.Native()})
+		text, err = render("init/config/manifests/bases/NAME.clusterserviceversion.yaml", initData{Name: pkg, Domain: p.Domain, Scoped: p.Native()})
 		d.fail(err)
 	}
 	text, err := describe(p, input, text, o)

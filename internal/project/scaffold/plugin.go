@@ -12,7 +12,6 @@ import (
 	"strings"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
 	"operon.dev/operon/internal/home"
@@ -171,8 +170,8 @@ func definitionOf(r project.Resource, api plugin.API) ([]byte, error) {
 		scope = apiextensionsv1.NamespaceScoped
 	}
 	object, err := manifest.From(&apiextensionsv1.CustomResourceDefinition{
-		TypeMeta:   metav1.TypeMeta{APIVersion: apiextensionsv1.SchemeGroupVersion.String(), Kind: "CustomResourceDefinition"},
-		ObjectMeta: metav1.ObjectMeta{Name: r.ResourceName() + "." + r.APIGroup()},
+		APIVersion: apiextensionsv1.SchemeGroupVersion.String(), Kind: "CustomResourceDefinition",
+		Name: r.ResourceName() + "." + r.APIGroup(),
 		Spec: apiextensionsv1.CustomResourceDefinitionSpec{
 			Group: r.APIGroup(), Scope: scope,
 			Names: apiextensionsv1.CustomResourceDefinitionNames{Kind: r.Kind, ListKind: r.Kind + "List", Plural: r.ResourceName(), Singular: strings.ToLower(r.Kind)},

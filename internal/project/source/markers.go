@@ -20,15 +20,13 @@ func CollectMarkers(collector *markers.Collector, fset *token.FileSet, importPat
 }
 
 func withPositions(fset *token.FileSet, err error) error {
-	var list loader.ErrList
-	if errors.As(err, &list) {
+	if list, ok := errors.AsType[loader.ErrList](err); ok {
 		for i := range list {
 			list[i] = withPositions(fset, list[i])
 		}
 		return errors.Join(list...)
 	}
-	var positioned loader.PositionedError
-	if errors.As(err, &positioned) {
+	if positioned, ok := errors.AsType[loader.PositionedError](err); ok {
 		return fmt.Errorf("%s: invalid marker: %w", fset.Position(positioned.Pos), err)
 	}
 	return err

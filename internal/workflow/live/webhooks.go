@@ -173,7 +173,7 @@ func (s *session) checkReach(ctx context.Context, w *webhooks) (err error) {
 		AdmissionReviewVersions: []string{"v1"},
 		Rules: []admissionv1.RuleWithOperations{{
 			Operations: []admissionv1.OperationType{admissionv1.Create},
-			Rule:       admissionv1.Rule{APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"namespaces"}},
+			APIGroups:  []string{""}, APIVersions: []string{"v1"}, Resources: []string{"namespaces"},
 		}},
 	}}}
 	if err := s.Cluster.Create(ctx, check); err != nil {

@@ -15,7 +15,6 @@ import (
 
 	"github.com/operator-framework/api/pkg/apis/scorecard/v1alpha3"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"operon.dev/operon/internal/bundle"
@@ -43,7 +42,7 @@ func startPodRunner(ctx context.Context, b *bundle.Bundle, config v1alpha3.Confi
 	}
 	options.ServiceAccount = cmp.Or(config.ServiceAccount, options.ServiceAccount)
 	r := &podRunner{Options: options, cluster: cluster, storage: config.Storage.Spec.MountPath.Path, configMap: &corev1.ConfigMap{
-		ObjectMeta: metav1.ObjectMeta{GenerateName: testName + "-", Namespace: cluster.Namespace, Labels: map[string]string{"app": testName}},
+		GenerateName: testName + "-", Namespace: cluster.Namespace, Labels: map[string]string{"app": testName},
 		BinaryData: map[string][]byte{archiveName: archive},
 	}}
 	if err := cluster.Create(ctx, r.configMap); err != nil {

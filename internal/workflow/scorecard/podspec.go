@@ -3,7 +3,6 @@ package scorecard
 import (
 	"github.com/operator-framework/api/pkg/apis/scorecard/v1alpha3"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // The images that operator-sdk uses to unpack the bundle, and to keep a test's files until they are fetched.
@@ -29,9 +28,9 @@ func (r *podRunner) pod(test v1alpha3.TestConfiguration, storage string) *corev1
 		RestartPolicy:                 corev1.RestartPolicyNever,
 		TerminationGracePeriodSeconds: new(int64(1)),
 		Volumes: []corev1.Volume{
-			{Name: bundleName, VolumeSource: corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{
-				LocalObjectReference: corev1.LocalObjectReference{Name: r.configMap.Name},
-			}}},
+			{Name: bundleName, ConfigMap: &corev1.ConfigMapVolumeSource{
+				Name: r.configMap.Name,
+			}},
 			{Name: untarName, VolumeSource: scratch},
 		},
 		InitContainers: []corev1.Container{r.container(untarName, r.UntarImage, []string{"tar", "xzf", "/scorecard/" + archiveName, "-C", "/bundle"},
@@ -49,11 +48,10 @@ func (r *podRunner) pod(test v1alpha3.TestConfiguration, storage string) *corev1
 		sidecars = append(sidecars, r.container(storageName, r.StorageImage, []string{"/bin/sh", "-c", "sleep 86400"}, mount))
 	}
 	spec.Containers = append([]corev1.Container{main}, sidecars...)
-	return &corev1.Pod{Spec: spec, ObjectMeta: metav1.ObjectMeta{
+	return &corev1.Pod{Spec: spec,
 		GenerateName: testName + "-",
 		Namespace:    r.configMap.Namespace,
-		Labels:       map[string]string{"app": testName, runLabel: r.configMap.Name},
-	}}
+		Labels:       map[string]string{"app": testName, runLabel: r.configMap.Name}}
 }
 
 func (r *podRunner) container(name, image string, command []string, mounts ...corev1.VolumeMount) corev1.Container {

@@ -56,7 +56,7 @@ func (s *Set) bind(ctx context.Context, claim *corev1.PersistentVolumeClaim) (er
 func (s *Set) simulateVolume(ctx context.Context, claim *corev1.PersistentVolumeClaim) error {
 	volumes := s.Client.CoreV1().PersistentVolumes()
 	volume, err := volumes.Create(ctx, &corev1.PersistentVolume{
-		ObjectMeta: metav1.ObjectMeta{Name: claim.Spec.VolumeName, Annotations: map[string]string{kube.SimulatedAnnotation: "true"}},
+		Name: claim.Spec.VolumeName, Annotations: map[string]string{kube.SimulatedAnnotation: "true"},
 		Spec: corev1.PersistentVolumeSpec{
 			Capacity:                      claim.Spec.Resources.Requests,
 			AccessModes:                   claim.Spec.AccessModes,

@@ -48,7 +48,7 @@ func (c *container) prepare(ctx context.Context) (*launch, error) {
 	if len(args) == 0 {
 		return nil, fmt.Errorf("neither the container nor its image %s has a command", c.spec.Image)
 	}
-	l := &launch{Spec: process.Spec{Hold: c.pod.node.host.Hold, Redirect: redirector{files, c.pod}}}
+	l := &launch{Hold: c.pod.node.host.Hold, Redirect: redirector{files, c.pod}}
 	workingDir := cmp.Or(c.spec.WorkingDir, c.program.WorkingDir, "/")
 	if l.Dir, err = files.Dir(workingDir); err != nil {
 		return nil, err

@@ -172,7 +172,7 @@ func (n *Node) register(ctx context.Context, port int) error {
 	node, err := nodes.Get(ctx, nodeName, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		labels := map[string]string{corev1.LabelHostname: nodeName, corev1.LabelOSStable: "linux", corev1.LabelArchStable: runtime.GOARCH}
-		node, err = nodes.Create(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: nodeName, Labels: labels}}, metav1.CreateOptions{})
+		node, err = nodes.Create(ctx, &corev1.Node{Name: nodeName, Labels: labels}, metav1.CreateOptions{})
 	}
 	if err != nil {
 		return err
@@ -244,8 +244,8 @@ func (n *Node) schedule(ctx context.Context, object *corev1.Pod) error {
 		return nil
 	}
 	return n.client.CoreV1().Pods(object.Namespace).Bind(ctx, &corev1.Binding{
-		ObjectMeta: metav1.ObjectMeta{Name: object.Name, UID: object.UID},
-		Target:     corev1.ObjectReference{Kind: "Node", Name: nodeName},
+		Name: object.Name, UID: object.UID,
+		Target: corev1.ObjectReference{Kind: "Node", Name: nodeName},
 	}, metav1.CreateOptions{})
 }
 

@@ -151,7 +151,7 @@ func (s scanner) endLine(w *way) {
 	if dashed && (w.section == "items" || w.inList && depth < w.margin) {
 		s.endObject(w)
 		content = strings.TrimSpace(item)
-		if *w, depth, dashed = (way{reading: reading{inList: true}}), depth+2, false; content == "" {
+		if *w, depth, dashed = (way{inList: true}), depth+2, false; content == "" {
 			return
 		}
 	}
