@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -81,7 +82,7 @@ func TestCredentialsBesideAProjectStayOutOfItsImage(t *testing.T) {
 	layers := 0
 	for archive := tar.NewReader(strings.NewReader(u.Read("image.tar"))); ; {
 		header, err := archive.Next()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			break
 		}
 		u.Must(err)

@@ -2,7 +2,6 @@ package catalog
 
 import (
 	"bytes"
-	jsonv1 "encoding/json"
 	stdjson "encoding/json"
 	"encoding/json/jsontext"
 	"encoding/json/v2"
@@ -15,8 +14,8 @@ import (
 // lenient reads JSON as opm does: keys match in any letter case.
 var lenient = json.JoinOptions(
 	json.MatchCaseInsensitiveNames(true),
-	jsonv1.MatchCaseSensitiveDelimiter(true),
-	jsonv1.ParseBytesWithLooseRFC4648(true),
+	stdjson.MatchCaseSensitiveDelimiter(true),
+	stdjson.ParseBytesWithLooseRFC4648(true),
 	jsontext.AllowDuplicateNames(true),
 	jsontext.AllowInvalidUTF8(true),
 )

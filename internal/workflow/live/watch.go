@@ -57,8 +57,8 @@ func watch(ctx context.Context, root string) (<-chan struct{}, error) {
 				if event.Op != fsnotify.Chmod && !ignoredFile.MatchString(filepath.Base(event.Name)) {
 					settled = time.After(settle)
 				}
-			case <-watcher.Errors:
-				settled = time.After(settle) // Events were lost.
+			case <-watcher.Errors: //nolint:errcheck // Whatever the error, events were lost.
+				settled = time.After(settle)
 			case <-settled:
 				select {
 				case saved <- struct{}{}:
