@@ -236,7 +236,7 @@ require (
 	sigs.k8s.io/randfill v1.0.0 // indirect
 )
 
-// Kubernetes names these at v0.0.0, which does not exist. Put them back after `go mod tidy`.
+// Kubernetes names these at v0.0.0, which does not exist. After `go mod tidy`, put them back and `go mod download` each.
 require (
 	k8s.io/cli-runtime v0.37.3 // indirect
 	k8s.io/code-generator v0.37.3 // indirect

@@ -133,7 +133,7 @@ func TestRunawayInputIsRefusedWithLittleMemory(t *testing.T) {
 		"bundle validate ./bundle":   "256 MiB",
 		"bundle validate " + bomb:    "too large",
 		helm + "./chart":             "excessive aliasing",
-		helm + "./chart.tgz":         "larger than",
+		helm + "./chart.tgz":         "maximum decompressed size",
 	} {
 		t.Run(command, func(t *testing.T) {
 			u.For(t).Start("sh", "-c", "ulimit -d 500000 && ulimit -t 20 && exec operon "+command).Fails(cause)
