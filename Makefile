@@ -23,9 +23,10 @@ test-race: build
 	CGO_ENABLED=1 go test -vet=off -race -timeout 40m $(TESTFLAGS) ./internal/manager/... ./internal/operator/... ./internal/console/... \
 		./internal/catalog/... ./internal/bundle/... ./internal/image ./internal/progress ./internal/workflow/mirror
 
+# Shrinking each new input at length would take all of the time.
 FUZZTIME ?= 30s
 fuzz:
-	for file in $$(git ls-files '*/fuzz_test.go'); do go test -vet=off -run '^$$' -fuzz . -fuzztime $(FUZZTIME) ./$$(dirname $$file) || exit; done
+	for file in $$(git ls-files '*/fuzz_test.go'); do go test -vet=off -run '^$$' -fuzz . -fuzztime $(FUZZTIME) -fuzzminimizetime 3x ./$$(dirname $$file) || exit; done
 
 lint:
 	go vet -tags realcluster,peers ./...
