@@ -101,7 +101,7 @@ func New(config *rest.Config) (*Cluster, error) {
 }
 
 // Quiet drops the client libraries' own logging, which in a command would only repeat the errors that they return.
-func Quiet() {
+var Quiet = sync.OnceFunc(func() {
 	log.SetLogger(logr.Discard())
 	utilruntime.ErrorHandlers = nil // They log what a closed port-forward or watch has left undone.
-}
+})

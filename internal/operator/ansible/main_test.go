@@ -8,6 +8,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"runtime/debug"
+	"slices"
 	"strings"
 	"testing"
 
@@ -120,7 +122,7 @@ spec:
 	s.must(free.Close())
 	o := &operatorProcess{tmp: t.TempDir(), metrics: free.Addr().String()}
 	link := filepath.Join(t.TempDir(), "ansible-operator")
-	s.must(os.Symlink(testenv.Program(t, "operon-runtime"), link))
+	s.must(os.Symlink(runtimeProgram(t), link))
 	log, err := os.Create(filepath.Join(o.tmp, "log"))
 	s.must(err)
 	o.cmd = exec.Command(link, "run", "--metrics-bind-address="+o.metrics, "--health-probe-bind-address=0", "--zap-stacktrace-level=panic")
@@ -140,6 +142,18 @@ spec:
 		log.Close()
 	})
 	return o
+}
+
+// runtimeProgram has the race detector if this test has. A race then shows in its exit status.
+func runtimeProgram(t *testing.T) string {
+	if info, _ := debug.ReadBuildInfo(); !slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		return testenv.Program(t, "operon-runtime")
+	}
+	program := filepath.Join(t.TempDir(), "operon-runtime")
+	if out, err := exec.Command("go", "build", "-race", "-o", program, "../../../cmd/operon-runtime").CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	return program
 }
 
 // artifacts is the directory with the output of a resource's runs.
