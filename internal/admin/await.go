@@ -31,6 +31,9 @@ const (
 	knownGrace = 10 * time.Second
 )
 
+// olmLag is how long OLM may go on saying that it installs, or cannot resolve, a CSV which has succeeded.
+const olmLag = 30 * time.Second
+
 // ErrStuck marks an install that the manager has refused or cannot go on with.
 var ErrStuck = errors.New("stuck")
 
@@ -50,7 +53,7 @@ type Goal struct {
 // Await waits until the goal's CSV has succeeded and runs alone. It fails as soon as there is a cause to name.
 func Await(ctx context.Context, cluster *kube.Cluster, goal Goal, step *progress.Step) (operator Operator, err error) {
 	var last Health
-	var since time.Time
+	var since, reached time.Time
 	kinds := append(kube.RolloutKinds(), &v1alpha1.SubscriptionList{}, &v1alpha1.ClusterServiceVersionList{})
 	err = cluster.Until(ctx, goal.Namespace, kinds, func(ctx context.Context) (string, error) {
 		operators, err := Operators(ctx, cluster, goal.Namespace)
@@ -77,6 +80,12 @@ func Await(ctx context.Context, cluster *kube.Cluster, goal Goal, step *progress
 		}
 		if err == nil && waitingFor != "" && (health.State == Stuck || health.State == Paused) && time.Since(since) > goal.grace(health) {
 			err = fmt.Errorf("%s is %w: %s", goal.CSV, ErrStuck, health.explain())
+		}
+		if err == nil && goal.Flavor == OLM && (waitingFor == "" || !reached.IsZero()) {
+			reached, waitingFor = cmp.Or(reached, time.Now()), ""
+			if (health.State == Installing || health.State == Stuck) && time.Since(reached) < olmLag {
+				waitingFor = "OLM to bring the Subscription's status up to date"
+			}
 		}
 		if step != nil && waitingFor != "" {
 			step.Statusf("waiting for %s", waitingFor)
